@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+)
+
+func TestRevocationReachesAnotherStore(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		cli, server, issued := d.open(), d.open(), d.now()
+		chain := []string{"root", "child", "grandchild"}
+		check(t, errors.Join(cli.Standing(ctx, "ann", issued, chain), server.Standing(ctx, "ann", issued, chain)))
+
+		check(t, cli.Revoke(ctx, "child"))
+		is(t, cli.Standing(ctx, "ann", issued, chain), ErrRevoked)
+		check(t, server.Standing(ctx, "ann", issued, chain)) // from its cache
+		d.advance(maxAge)
+		is(t, server.Standing(ctx, "ann", issued, chain), ErrRevoked)
+		check(t, server.Standing(ctx, "ann", issued, []string{"root", "sibling"}))
+
+		revoked := d.now()
+		check(t, cli.RevokeSubject(ctx, "ann"))
+		cli.now = func() time.Time { return issued.Add(-time.Hour) }
+		check(t, errors.Join(cli.RevokeSubject(ctx, "ann"), cli.Revoke(ctx, "by a slow clock")))
+		d.advance(1000 * time.Hour)
+		check(t, server.Sweep(ctx))
+		for _, s := range []*Store{server, d.open()} {
+			is(t, s.Standing(ctx, "ann", revoked, nil), ErrRevoked)
+			is(t, s.Standing(ctx, "bob", issued, []string{"by a slow clock"}), ErrRevoked)
+			check(t, s.Standing(ctx, "ann", revoked.Add(time.Microsecond), nil))
+			check(t, s.Standing(ctx, "bob", issued, nil))
+		}
+	})
+}
+
+func TestStandingFailsClosedAndRecovers(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		s := d.open()
+		cancelled, cancel := context.WithCancel(ctx)
+		cancel()
+		check(t, s.Standing(cancelled, "ann", d.now(), nil))
+		check(t, s.exec(ctx, "ALTER TABLE marks RENAME TO away"))
+		d.advance(maxAge)
+		for range 2 {
+			if _, err := s.Accesses(ctx, "owner"); err == nil || s.Standing(ctx, "ann", d.now(), nil) == nil {
+				t.Fatal("a store that can't be read gave an answer")
+			}
+		}
+		check(t, s.exec(ctx, "ALTER TABLE away RENAME TO marks"))
+		d.advance(maxAge)
+		check(t, s.Standing(ctx, "ann", d.now(), nil))
+	})
+}
+
+func TestSuspension(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		a, b := d.open(), d.open()
+		equal(t, must(a.Violation(ctx, "bob", 0)), false)
+		equal(t, race(5, func(i int) bool { return must([]*Store{a, b}[i%2].Violation(ctx, "ann", 3)) }), 3)
+		is(t, b.Standing(ctx, "ann", d.now().Add(time.Hour), nil), ErrSuspended)
+		equal(t, must(b.Suspended(ctx)), []string{"ann"})
+
+		check(t, a.Lift(ctx, "ann"))
+		d.advance(maxAge)
+		check(t, b.Standing(ctx, "ann", d.now(), nil))
+		equal(t, must(b.Violation(ctx, "ann", 3)), false)
+		equal(t, must(b.Suspended(ctx)), []string{})
+	})
+}
+
+func TestAccess(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		a, b := d.open(), d.open()
+		host, mount := Access{"host", "a.test:22", d.now().Add(time.Minute)}, Access{"mount", "app:rw", d.now().Add(time.Hour)}
+		equal(t, must(a.Accesses(ctx, "owner")), nil)
+		check(t, errors.Join(a.GrantAccess(ctx, "owner", mount), a.GrantAccess(ctx, "owner", host)))
+		equal(t, must(a.Accesses(ctx, "owner")), []Access{host, mount})
+		equal(t, must(b.Accesses(ctx, "owner")), []Access{host, mount})
+		equal(t, must(b.Accesses(ctx, "other")), nil)
+		d.advance(time.Minute)
+		equal(t, must(b.Accesses(ctx, "owner")), []Access{mount})
+		check(t, b.Sweep(ctx))
+		equal(t, rowsIn(b, "marks"), 1)
+	})
+}
