@@ -25,6 +25,7 @@ func TestParseGrantIsCanonical(t *testing.T) {
 
 func TestParseGrantRefuses(t *testing.T) {
 	for text, want := range map[string]string{
+		`{"when":"\"}:\\","limits":{},"when":""}`: "repeated",
 		`null`: "object", `{} {}`: "object", `{"gpus":1}`: "gpus", `{"limits":{"gpus":1}}`: "gpus", `{"Tools":[]}`: "Tools", `{"toolſ":[]}`: "unknown",
 		`{"tools":[],"tool\u0073":["*"]}`: "repeated", `{"mounts":{"a":"ro","a":"rw"}}`: "repeated", `{"tools":["*_file"]}`: "tool", `{"secrets":["*"]}`: "secret",
 		`{"mounts":{"a":"w"}}`: "mode", `{"mounts":{"../a":"ro"}}`: "path", `{"hosts":["a b"]}`: "host",

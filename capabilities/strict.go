@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // decodeStrictly refuses what encoding/json forgives and another reader might take differently:
@@ -22,36 +23,53 @@ func decodeStrictly(data []byte, v any) error {
 	if err := d.Decode(v); err != nil {
 		return err
 	}
-	return checkKeys(json.NewDecoder(bytes.NewReader(data)), "")
+	return checkKeys(data)
 }
 
-// checkKeys walks one value, found under the key parent. Decoding has bounded its depth.
-func checkKeys(d *json.Decoder, parent string) error {
-	open, err := d.Token()
-	if _, nested := open.(json.Delim); !nested {
-		return err
+// checkKeys scans valid JSON, in which the string before a colon is a key. json.Decoder.Token would
+// cost more than all the rest of decoding.
+func checkKeys(data []byte) error {
+	type object struct {
+		parent string // the key that it is the value of
+		seen   map[string]bool
 	}
-	seen := map[string]bool{}
-	for d.More() {
-		var key string
-		if open == json.Delim('{') {
-			token, err := d.Token()
-			if err != nil {
-				return err
+	var open []object
+	var quoted []byte
+	var key string
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '{':
+			open = append(open, object{key, map[string]bool{}})
+		case '}':
+			open = open[:len(open)-1]
+		case '"':
+			start := i
+			for i++; data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
 			}
-			key, _ = token.(string)
-			if seen[key] {
+			quoted = data[start : i+1]
+		case ':':
+			key = unquote(quoted)
+			o := open[len(open)-1]
+			if o.seen[key] {
 				return fmt.Errorf("repeated key %.64q", key)
 			}
-			seen[key] = true
-			if parent != "mounts" && strings.Trim(key, "abcdefghijklmnopqrstuvwxyz_") != "" {
+			o.seen[key] = true
+			if o.parent != "mounts" && strings.Trim(key, "abcdefghijklmnopqrstuvwxyz_") != "" {
 				return fmt.Errorf("unknown key %.64q; keys are in lower case", key)
 			}
 		}
-		if err := checkKeys(d, key); err != nil {
-			return err
-		}
 	}
-	_, err = d.Token()
-	return err
+	return nil
+}
+
+func unquote(quoted []byte) string {
+	if utf8.Valid(quoted) && !bytes.ContainsRune(quoted, '\\') {
+		return string(quoted[1 : len(quoted)-1])
+	}
+	var text string
+	_ = json.Unmarshal(quoted, &text) // it is a valid JSON string
+	return text
 }
