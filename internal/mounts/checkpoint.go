@@ -79,6 +79,10 @@ func (c *Copy) Load(r io.Reader) error {
 			return err
 		}
 		c.host.stale = true
+		// After a crash, a change without its base could pass for one made from the host's current file.
+		if err := c.manifest.discard(); err != nil {
+			return err
+		}
 		if err := s.replay(); err != nil {
 			return err
 		}

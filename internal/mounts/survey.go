@@ -73,11 +73,16 @@ func (s *Survey) Masks() (Masks, error) {
 	if s.closed {
 		return Masks{}, fs.ErrClosed
 	}
-	if err := s.update(); err != nil {
+	for tries := 1; ; tries++ {
+		err := s.update()
+		if err == nil {
+			return s.masks, nil
+		}
 		s.host.stale = true
-		return Masks{}, fmt.Errorf("surveying %s: %w", s.host.path, err)
+		if !errors.Is(err, errReplaced) || tries == 3 {
+			return Masks{}, fmt.Errorf("surveying %s: %w", s.host.path, err)
+		}
 	}
-	return s.masks, nil
 }
 
 // Close stops watching.
@@ -178,7 +183,7 @@ func (s *Survey) visit(rel string, info fs.FileInfo) error {
 	case s.host.isPrivate(rel) && info.IsDir():
 		return nil
 	case kindOf(info) == link:
-		if isProtected(rel, false) && !s.below(rel, readOnly) {
+		if (isProtected(rel, false) || s.host.leadsToForbidden(rel)) && !s.below(rel, readOnly) {
 			return s.add(rel, protectedLink, info)
 		}
 		return nil
@@ -251,7 +256,7 @@ func (s *Survey) publish() error {
 	}
 	slices.Sort(m.Pinned)
 	if len(links) > 0 {
-		m.Notices = append(m.Notices, fmt.Sprintf("The host may run what these symlinks lead to, and in an rw mount they can't be made read-only: %q", links[:min(len(links), maxNotices)]))
+		m.Notices = append(m.Notices, fmt.Sprintf("The host trusts what these symlinks lead to, and in an rw mount they can't be made read-only: %q", links[:min(len(links), maxNotices)]))
 	}
 	same := maps.EqualFunc(basis, s.basis, func(a, b fs.FileInfo) bool { return b != nil && os.SameFile(a, b) })
 	if !same || m.Generation == 0 || !slices.Equal(m.HiddenDirs, s.masks.HiddenDirs) {
