@@ -20,8 +20,6 @@ var proxySettings = []string{
 	"ALL_PROXY=" + proxyURL, "all_proxy=" + proxyURL,
 	"NO_PROXY=" + ownLoopback, "no_proxy=" + ownLoopback,
 	"NODE_USE_ENV_PROXY=1", "NODE_OPTIONS=--require=" + preloadPath,
-	// pip retries a refusal too, by default for eight seconds.
-	"PIP_RETRIES=2",
 }
 
 var bundleVariables = []string{

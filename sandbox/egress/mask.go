@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -17,27 +18,21 @@ type masking struct {
 // copy streams src to dst. After an error, what could be the start of a secret
 // is never written.
 func (m *masking) copy(dst io.Writer, src io.Reader) error {
-	paced := &pacer{out: dst}
-	exact := &overwriter{out: &paced.ready}
+	p := &pacer{out: dst, newMasker: m.encoded}
+	p.exact.out = &p.ready
 	for _, form := range m.forms {
-		exact.forms = append(exact.forms, []byte(form))
+		p.exact.forms = append(p.exact.forms, []byte(form))
 	}
-	var encoded io.WriteCloser
-	if m.encoded != nil {
-		encoded = m.encoded(&paced.ready)
-		exact.out = encoded
+	if err := p.restart(); err != nil {
+		return err
 	}
-	paced.maskers = exact
-	err := pump(paced, src)
-	if err == nil {
-		err = exact.release(len(exact.masked))
+	if err := pump(p, src); err != nil {
+		return err
 	}
-	if err == nil && encoded != nil {
-		err = encoded.Close()
+	if err := errors.Join(p.exact.release(len(p.exact.masked)), p.restart()); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = paced.ready.WriteTo(dst)
-	}
+	_, err := p.ready.WriteTo(dst)
 	return err
 }
 
@@ -47,15 +42,31 @@ const maxHeldBytes = 1 << 10
 // alone pauses only at the start of a secret, so a sandbox that had a host echo
 // its guesses could learn the secret from the pauses, byte by byte.
 type pacer struct {
-	maskers io.Writer // they write to ready
-	ready   bytes.Buffer
-	out     io.Writer
+	// Bytes pass through exact, encoded (if any), ready and out.
+	exact     overwriter
+	encoded   io.WriteCloser
+	newMasker func(io.Writer) io.WriteCloser
+	ready     bytes.Buffer
+	out       io.Writer
+
 	pending int // taken and not yet passed on
 	line    int // bytes since the last line break
 }
 
+// restart flushes the masker of encoded forms, and starts another.
+func (p *pacer) restart() (err error) {
+	if p.encoded != nil {
+		err = p.encoded.Close()
+	}
+	if p.newMasker != nil {
+		p.encoded = p.newMasker(&p.ready)
+		p.exact.out = p.encoded
+	}
+	return err
+}
+
 func (p *pacer) Write(data []byte) (int, error) {
-	if _, err := p.maskers.Write(data); err != nil {
+	if _, err := p.exact.Write(data); err != nil {
 		return 0, err
 	}
 	tail := data[max(0, len(data)-maxHeldBytes):]
@@ -65,6 +76,12 @@ func (p *pacer) Write(data []byte) (int, error) {
 		p.line = min(p.line+len(tail), maxHeldBytes)
 	}
 	p.pending += len(data)
+	// Waiting past a line break, for the rest of wrapped base64, would show too.
+	if p.line < maxHeldBytes && p.ready.Len() < p.pending-p.line {
+		if err := p.restart(); err != nil {
+			return 0, err
+		}
+	}
 	due := p.ready.Next(p.pending - p.line)
 	if p.pending -= len(due); len(due) == 0 {
 		return len(data), nil

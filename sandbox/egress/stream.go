@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
@@ -74,7 +75,13 @@ func (c *client) Read(p []byte) (int, error) {
 	if c.ctx.Err() != nil {
 		return 0, net.ErrClosed
 	}
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	if os.IsTimeout(err) {
+		// http.Server ends a read by deadline after each request, and TLS
+		// survives only the standard error for that, not yamux's.
+		err = os.ErrDeadlineExceeded
+	}
+	return n, err
 }
 
 func (c *client) Write(p []byte) (int, error) {
