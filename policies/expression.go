@@ -105,7 +105,7 @@ func (e *expression) check(env environment) (*cel.Ast, error) {
 		return nil, describeIssue(issue)
 	case name == "args":
 		return nil, errors.New("read each argument as args.NAME; all are present in a call, so has() is not needed")
-	case strings.HasPrefix(name, "args.") || slices.ContainsFunc(variables, func(v variable) bool { return v.name == name }):
+	case strings.HasPrefix(name, "args.") || variableIndex(name) >= 0:
 		return nil, fmt.Errorf("%s is not available here; check which event (`on`) has it", name)
 	}
 	return nil, fmt.Errorf("there is no variable %s%s", name, suggest(name, env.names))
@@ -137,22 +137,19 @@ func compileCondition(text string, env environment) (*program, error) {
 }
 
 func plan(env environment, checked *cel.Ast) (*program, error) {
-	prices, err := price(checked.NativeRep())
-	if err != nil {
-		return nil, err
-	}
 	p := &program{}
-	if p.Program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(prices.install)); err != nil {
-		return nil, err
-	}
-	if len(prices) > 0 {
-		return nil, errors.New("the expression's cost cannot be bounded; write it more simply")
-	}
 	walk(checked.NativeRep().Expr(), func(n ast.Expr) {
-		if name := n.AsIdent(); slices.Contains(env.names, name) && !slices.Contains(p.reads, name) {
+		if name := strings.TrimPrefix(n.AsIdent(), "."); slices.Contains(env.names, name) && !slices.Contains(p.reads, name) {
 			p.reads = append(p.reads, name)
 		}
 	})
+	r, err := rewriteTree(checked.NativeRep(), env.names)
+	if err != nil {
+		return nil, err
+	}
+	if p.Program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(r.install)); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

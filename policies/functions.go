@@ -42,8 +42,8 @@ func methodWith(name string, result *cel.Type, f func(s, operand string) ref.Val
 		cel.BinaryBinding(func(s, o ref.Val) ref.Val { return f(string(s.(types.String)), string(o.(types.String))) })))
 }
 
-// within compares whole elements. Relative paths start at /workspace, as they do for the tools;
-// only a folder is taken that way, since a relative word of a command depends on where it runs.
+// within compares whole elements. A relative dir starts at /workspace, as for the tools.
+// A relative p is within nothing, since a command's word depends on where the command runs.
 func within(p, dir string) bool {
 	if !path.IsAbs(dir) {
 		dir = "/workspace/" + dir

@@ -23,8 +23,6 @@ const (
 	itemCost   = 32       // for an item of a list, or one node of a loop's body
 	maxTime    = time.Second
 	maxPattern = 2000 // instructions of a compiled regular expression
-
-	meterName = "#meter" // no expression can spell it
 )
 
 // A meter stops an evaluation by panicking, which cel-go turns into an error that `||` cannot absorb.
@@ -71,9 +69,6 @@ func (m *meter) read(value ref.Val, perByte int64) {
 // A charge is what evaluating one node costs.
 type charge struct{ fixed, perByte int64 }
 
-// prices holds the charges that are still to be installed, by node.
-type prices map[int64]charge
-
 var (
 	// These calls do not read their operands through.
 	freeCalls = []string{operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.NotStrictlyFalse, operators.Conditional, operators.Index}
@@ -85,8 +80,9 @@ var (
 	sizedKinds = []types.Kind{types.StringKind, types.BytesKind, types.ListKind, types.MapKind, types.DynKind, types.AnyKind, types.TypeParamKind}
 )
 
-func price(tree *ast.AST) (prices, error) {
-	p := prices{}
+// price returns the charges of an expression, by node.
+func price(tree *ast.AST) (map[int64]charge, error) {
+	p := map[int64]charge{}
 	accumulators := map[string]bool{}
 	walk(tree.Expr(), func(n ast.Expr) {
 		if n.Kind() == ast.ComprehensionKind {
@@ -154,32 +150,14 @@ func patternSize(e ast.Expr) (int64, error) {
 	return int64(len(compiled.Inst)), nil
 }
 
-// install wraps a node that has a charge.
-func (p prices) install(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	c, ok := p[node.ID()]
-	if !ok {
-		return node, nil
+func (c charge) wrap(operands []node) action {
+	return func(f *interpreter.ExecutionFrame) ref.Val {
+		m := &scopeOf(f).meter
+		m.spend(c.fixed)
+		value := operands[0].Exec(f)
+		if c.perByte > 0 {
+			m.read(value, c.perByte)
+		}
+		return value
 	}
-	delete(p, node.ID())
-	return &metered{node, c}, nil
-}
-
-type metered struct {
-	interpreter.InterpretableV2
-	charge
-}
-
-func (n *metered) Eval(vars interpreter.Activation) ref.Val {
-	return n.Exec(interpreter.AsFrame(vars))
-}
-
-func (n *metered) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	found, _ := frame.ResolveName(meterName)
-	m := found.(*meter)
-	m.spend(n.fixed)
-	value := n.InterpretableV2.Exec(frame)
-	if n.perByte > 0 {
-		m.read(value, n.perByte)
-	}
-	return value
 }

@@ -67,9 +67,10 @@ func (p *Policy) Decide(in *Input) Decision {
 		return Decision{Effect: Deny, Rule: defaultRule, Message: err.Error()}
 	}
 	var strongest *rule
+	shared := len(bound) > 0 && (scope.external || !hasArguments(in.event())) // several tools share the slot
 	for i := range bound {
 		b := &bound[i]
-		if !b.applies(in) {
+		if shared && !b.applies(in) {
 			continue
 		}
 		matched, err := b.when.holds(scope)

@@ -112,3 +112,24 @@ func (p recordProvider) FindStructFieldType(name, field string) (*types.FieldTyp
 		},
 	}, true
 }
+
+// adapter passes CEL's own values through at once.
+type adapter struct{}
+
+func (adapter) NativeToValue(native any) ref.Val { return toValue(native) }
+
+func toValue(native any) ref.Val {
+	switch v := native.(type) {
+	case ref.Val:
+		return v
+	case []ref.Val:
+		return types.NewRefValList(adapter{}, v)
+	case []string:
+		items := make([]ref.Val, len(v))
+		for i, item := range v {
+			items[i] = types.String(item)
+		}
+		return types.NewRefValList(adapter{}, items)
+	}
+	return types.DefaultTypeAdapter.NativeToValue(native)
+}

@@ -77,8 +77,9 @@ type scope struct {
 	external bool
 	meter    meter
 	frame    interpreter.ExecutionFrame
-	known    []namedValue // a decision reads few variables, so a search beats a map
-	room     [8]namedValue
+	values   []ref.Val    // by index in variables
+	locals   []ref.Val    // by a loop's slot
+	others   []namedValue // arguments and claims: so few that a search beats a map
 }
 
 type namedValue struct {
@@ -87,31 +88,40 @@ type namedValue struct {
 }
 
 func newScope(in *Input, external bool) *scope {
-	s := &scope{Input: in, external: external}
-	s.frame.Activation, s.known = s, s.room[:0]
+	s := &scope{Input: in, external: external, values: make([]ref.Val, len(variables))}
+	s.frame.Activation = s
 	return s
+}
+
+func variableIndex(name string) int {
+	return slices.IndexFunc(variables, func(v variable) bool { return v.name == name })
 }
 
 func (s *scope) Parent() interpreter.Activation { return nil }
 
-func (s *scope) ResolveName(name string) (any, bool) {
-	if name == meterName {
-		return &s.meter, true
+func (s *scope) ResolveName(name string) (any, bool) { return s.value(name, variableIndex(name)), true }
+
+func (s *scope) value(name string, index int) ref.Val {
+	if index >= 0 && s.values[index] != nil {
+		return s.values[index]
 	}
-	for i := range s.known {
-		if s.known[i].name == name {
-			return s.known[i].value, true
+	for i := range s.others {
+		if s.others[i].name == name {
+			return s.others[i].value
 		}
 	}
-	value := toValue(s.lookUp(name))
-	// cel-go writes into the errors that it passes on, so they are not shared.
-	if !types.IsError(value) {
-		s.known = append(s.known, namedValue{name, value})
+	value := toValue(s.lookUp(name, index))
+	switch {
+	case types.IsError(value): // cel-go writes into the errors that it passes on, so they are not shared
+	case index >= 0:
+		s.values[index] = value
+	default:
+		s.others = append(s.others, namedValue{name, value})
 	}
-	return value, true
+	return value
 }
 
-func (s *scope) lookUp(name string) any {
+func (s *scope) lookUp(name string, index int) any {
 	root, field, _ := strings.Cut(name, ".")
 	switch {
 	case name == "args":
@@ -121,41 +131,29 @@ func (s *scope) lookUp(name string) any {
 			return value
 		}
 	case root == "egress" && s.Egress == nil, root == "file" && s.File == nil, root == "result" && s.Result == nil:
-	default:
-		if i := slices.IndexFunc(variables, func(v variable) bool { return v.name == name }); i >= 0 {
-			return variables[i].get(s)
-		}
+	case index >= 0:
+		return variables[index].get(s)
 	}
 	return types.NewErr("%s has no value here", name)
-}
-
-func toValue(native any) ref.Val {
-	list, ok := native.([]string)
-	if !ok {
-		return types.DefaultTypeAdapter.NativeToValue(native)
-	}
-	items := make([]ref.Val, len(list))
-	for i, item := range list {
-		items[i] = types.String(item)
-	}
-	return types.NewRefValList(types.DefaultTypeAdapter, items)
 }
 
 // describe shows the values of some variables, for Explain.
 func (s *scope) describe(names []string) string {
 	var parts []string
 	for _, name := range names {
-		value := toValue(s.lookUp(name))
+		value := s.value(name, variableIndex(name))
 		if types.IsError(value) {
 			continue
 		}
-		text := types.Format(value)
+		var text string
 		if name == "commands" {
 			var programs []string
 			for _, c := range commandsOf(s.Input) {
 				programs = append(programs, c.String())
 			}
 			text = "[" + strings.Join(programs, ", ") + "]"
+		} else {
+			text = types.Format(value)
 		}
 		parts = append(parts, fmt.Sprintf("%s = %.300s", name, text))
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -20,8 +21,9 @@ const Unknown = "?"
 const (
 	maxLine     = 64 << 10
 	maxCommands = 1000
-	maxDepth    = 16 // of wrappers and inner lines
-	maxFiles    = 64 // redirections in force at once
+	maxWork     = 4 * maxLine // words listed and bytes parsed, which wrappers multiply
+	maxDepth    = 16          // of wrappers and inner lines
+	maxFiles    = 64          // redirections in force at once
 )
 
 // Command is one program or builtin that may run.
@@ -67,11 +69,13 @@ func Argv(argv []string) []Command {
 
 type list struct {
 	commands []Command
+	work     int
 	full     bool
 }
 
 func (l *list) add(c Command) {
-	if l.full = len(l.commands) >= maxCommands; !l.full {
+	l.work += len(c.Args)
+	if l.full = len(l.commands) >= maxCommands || l.work > maxWork; !l.full {
 		l.commands = append(l.commands, c)
 	}
 }
@@ -99,12 +103,17 @@ func (r reader) unknown(why string) {
 	r.add(Command{Name: Unknown, Env: r.env, Reads: r.reads, Writes: r.writes, Why: why})
 }
 
+var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.Variant(syntax.LangBash)) }}
+
 func (r reader) line(text string) {
 	if len(text) > maxLine {
 		r.unknown("the line is too long")
 		return
 	}
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(text), "")
+	r.work += len(text)
+	parser := parsers.Get().(*syntax.Parser)
+	file, err := parser.Parse(strings.NewReader(text), "")
+	parsers.Put(parser)
 	if err != nil {
 		r.unknown("the line does not parse")
 		return

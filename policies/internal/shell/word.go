@@ -29,6 +29,9 @@ func allKnown(words []word) bool {
 
 // expand removes a word's quotes, unless the shell would do more to it.
 func expand(w *syntax.Word) word {
+	if lit, ok := w.Parts[0].(*syntax.Lit); ok && len(w.Parts) == 1 && !strings.ContainsAny(lit.Value, `\*?~[{`) {
+		return literal(lit.Value)
+	}
 	var text, bare strings.Builder // bare holds what no quote or backslash protects
 	known := true
 	for _, part := range w.Parts {
