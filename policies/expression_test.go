@@ -36,7 +36,8 @@ func TestExpressions(t *testing.T) {
 	}
 	for expr, want := range map[string]string{
 		`tool == "a"`: "is false", `args.path != "a"`: "could not be evaluated", `args.pth == ""`: "did you mean args.path?",
-		`"a b".host() != ""`: "could not be evaluated", `dyn(1)`: "could not be evaluated", ``: "is empty", `egress.port == 1`: "not available",
+		`"a b".host() != ""`: "could not be evaluated", `dyn(1).within("/")`: "could not be evaluated", `dyn(1).base() == ""`: "could not be evaluated",
+		`dyn(1)`: "could not be evaluated", ``: "is empty", `egress.port == 1`: "not available",
 	} {
 		if err := c.Check(expr, in); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", expr, err, want)

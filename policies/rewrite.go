@@ -144,19 +144,18 @@ type quantifier struct {
 }
 
 func (q *quantifier) run(f *interpreter.ExecutionFrame) ref.Val {
-	value := q.items.Exec(f)
-	items, ok := value.(traits.Iterable)
-	if !ok {
-		return types.MaybeNoSuchOverloadErr(value)
-	}
 	s := scopeOf(f)
+	items, failure := itemsOf(q.items.Exec(f), &s.meter)
+	if failure != nil {
+		return failure
+	}
 	for len(s.locals) <= q.slot {
 		s.locals = append(s.locals, nil)
 	}
 	var result ref.Val = !q.decisive
-	for it := items.Iterator(); it.HasNext() == types.True; {
+	for _, item := range items {
 		s.meter.spend(q.cost)
-		s.locals[q.slot] = it.Next()
+		s.locals[q.slot] = item
 		value := q.body.Exec(f)
 		if b, ok := value.(types.Bool); !ok {
 			result = types.MaybeNoSuchOverloadErr(value)
@@ -165,6 +164,22 @@ func (q *quantifier) run(f *interpreter.ExecutionFrame) ref.Val {
 		}
 	}
 	return result
+}
+
+// itemsOf returns a list's items or a map's keys, without a copy for the lists that this package made.
+func itemsOf(value ref.Val, m *meter) (items []ref.Val, failure ref.Val) {
+	iterable, ok := value.(traits.Iterable)
+	if !ok {
+		return nil, types.MaybeNoSuchOverloadErr(value)
+	}
+	if items, ok := value.Value().([]ref.Val); ok {
+		return items, nil
+	}
+	for it := iterable.Iterator(); it.HasNext() == types.True; {
+		m.spend(itemCost)
+		items = append(items, it.Next())
+	}
+	return items, nil
 }
 
 type custom struct {

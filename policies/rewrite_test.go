@@ -16,7 +16,7 @@ var grammar = map[string][]string{
 		`commands.exists(c, c.name == TEXT || c.args == LIST)`, `args.headers.all(tool, BOOL)`,
 	},
 	"TEXT": {`tool`, `"a"`, `caller.subject`, `args.headers[TEXT]`, `(TEXT + TEXT)`, `LIST[0]`, `(BOOL ? TEXT : TEXT)`, `commands[1].name`, `.tool`},
-	"LIST": {`caller.holders`, `sandbox.labels`, `["a", "ls"]`, `[TEXT, TEXT]`, `LIST.map(tool, TEXT)`, `LIST.filter(tool, BOOL)`},
+	"LIST": {`caller.holders`, `sandbox.labels`, `["a", "ls"]`, `[TEXT, TEXT]`, `(LIST + LIST)`, `LIST.map(tool, TEXT)`, `LIST.filter(tool, BOOL)`},
 }
 
 var symbol = regexp.MustCompile(`BOOL|TEXT|LIST`)
