@@ -102,7 +102,8 @@ var formats = []format{
 	{kind: "basic-auth", prefixes: "basic ", anyCase: true, special: findBasic},
 	{kind: "url-password", prefixes: "://", special: findURLPassword},
 
-	{kind: privateKey, prefixes: "--BEGIN |-- BEGIN SSH2 |Private-Lines: ", special: findKeyAfter},
+	{kind: privateKey, prefixes: "--BEGIN |-- BEGIN SSH2 ", special: findKeyAfter},
+	{kind: privateKey, prefixes: "Private-Lines: ", special: findPuTTYKey},
 	{kind: privateKey, prefixes: "--END ", special: findKeyBefore},
 	// A whole PEM file in base64, as in a kubeconfig: plain, RSA, EC and OpenSSH headers.
 	strong(privateKey, "LS0tLS1CRUdJTiBQUklWQVRF|LS0tLS1CRUdJTiBSU0EgUFJJ|LS0tLS1CRUdJTiBFQyBQUklW|LS0tLS1CRUdJTiBPUEVOU1NI", atLeast(padded, 80)),

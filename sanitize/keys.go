@@ -1,6 +1,9 @@
 package sanitize
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	privateKey = "private-key"
@@ -36,10 +39,10 @@ func newKeyBody(hits []hit, text string, marker int) keyBody {
 func (k *keyBody) found() bool { return len(k.hits) > k.first }
 
 func (k *keyBody) add(start, end int) {
-	if k.diff && k.text[start] == '+' && start > 0 && k.text[start-1] == '\n' {
+	if k.diff && start > 0 && strings.HasPrefix(k.text[start-1:], "\n+") {
 		start++
 	}
-	if start == end {
+	if start >= end {
 		return
 	}
 	more := k.found()
@@ -54,19 +57,24 @@ func (k *keyBody) add(start, end int) {
 }
 
 // addFull masks the full lines of key in text[i:end], and reports whether there were any.
-func (k *keyBody) addFull(i, end int) (any bool) {
+func (k *keyBody) addFull(i, end int) (found bool) {
 	for ; i < end; i++ {
 		start := i
 		if i = padded.run(k.text, i, end-i); i-start < keyLine {
 			continue
 		}
-		// Paths and identifiers get this long too. A line of zeros is all As.
-		if run := k.text[start:i]; looksRandom(run) && classesOf(run)&upper != 0 || strings.Contains(run, "AAAA") {
+		if run := k.text[start:i]; k.isFull(run) {
 			k.add(start, i)
-			any = true
+			found = true
 		}
 	}
-	return any
+	return found
+}
+
+// isFull tells a line of key from a long path or identifier. Zeros come out as As.
+func (k *keyBody) isFull(run string) bool {
+	seen := classesOf(run)
+	return strings.Contains(run, "AAAA") || seen&upper != 0 && looksRandom(run) && (k.found() || seen&(digit|plusSlash) != 0)
 }
 
 // lastRun finds the base64 that ends text[i:end], before any closing quote.
@@ -92,37 +100,38 @@ func lineEnd(text string, i, limit int) (end, next int) {
 }
 
 // findKeyAfter masks the body that follows a header. The footer may be missing.
-func findKeyAfter(hits []hit, _, text string, start, i int) ([]hit, int) {
-	if text[start] == '-' { // else it is PuTTY's, which has no label
-		if i = privateLabel(text, i); i == 0 {
-			return hits, 0
-		}
+func findKeyAfter(hits []hit, _, text string, start, label int) ([]hit, int) {
+	i := privateLabel(text, label)
+	if i == 0 {
+		return hits, 0
 	}
 	limit, closed := min(len(text), i+longestKey), false
-	if n := strings.Index(text[i:limit], armour); n >= 0 && text[start] == '-' {
+	if n := strings.Index(text[i:limit], armour); n >= 0 {
 		limit = i + n
 		closed = strings.HasPrefix(strings.TrimLeft(text[limit:min(len(text), limit+12)], "- "), "END ")
-	} else if text[start] != '-' {
-		limit = min(limit, padded.lines(text, i))
+	}
+	footer := limit
+	// A few characters before the footer on its line are a line number or a diff's mark.
+	if n := strings.LastIndexByte(text[i:limit], '\n'); closed && n >= 0 && len(strings.TrimSpace(text[i+n:limit])) < 8 {
+		limit = i + n + 1
 	}
 	k := newKeyBody(hits, text, start)
-	bare := closed && padded.lines(text, i) >= limit
+	bare := closed && padded.lines(text, i) >= limit // nothing but base64 up to the footer
 	afterFull := false
 	for misses := 0; i < limit && misses <= maxMisses; {
 		end, next := lineEnd(text, i, limit)
 		full := k.addFull(i, end)
 		from, to := k.lastRun(i, end)
+		// A key's last line is short, and known only by where it stands.
+		last := from < to && (text[to-1] == '=' || closed && limit-next < 200 || from == i && next == len(text))
 		switch {
-		case from == to: // blank, or only quotes
-			if afterFull = afterFull || full; end-i > 8 && !full {
-				misses++
-			}
 		case full:
-			if closed && end == limit && from >= k.hits[len(k.hits)-1].end {
-				k.add(from, to) // the short end of a key whose newlines became spaces
+			if closed && end == footer && from >= k.hits[len(k.hits)-1].end {
+				k.add(from, to) // the key's newlines became spaces
 			}
 			misses, afterFull = 0, true
-		case bare && (k.found() || to-from >= 8), afterFull && (text[to-1] == '=' || end == limit && !closed && text[from-1] == '\n' || closed && limit-next < 200 && !k.isPrefix(to)):
+		case from == to && end-i <= 8: // blank, or only quotes
+		case bare && (k.found() || to-from >= 8), afterFull && last:
 			k.add(from, to)
 			afterFull = false
 		default:
@@ -131,14 +140,25 @@ func findKeyAfter(hits []hit, _, text string, start, i int) ([]hit, int) {
 		i = next
 	}
 	if closed && k.found() {
-		return k.hits, limit + len(armour) + 1 // past the footer's trigger
+		return k.hits, footer + len(armour) + 1 // past the footer's trigger
 	}
 	return k.hits, skip(start, i)
 }
 
-// isPrefix reports whether what ends at i is only the line number or diff mark before a footer.
-func (k *keyBody) isPrefix(i int) bool {
-	return strings.HasPrefix(strings.TrimLeft(k.text[i:min(len(k.text), i+16)], " \t"), armour) && i-padded.runBack(k.text, i) < 4
+// findPuTTYKey masks the lines of base64 under "Private-Lines: N".
+func findPuTTYKey(hits []hit, _, text string, start, count int) ([]hit, int) {
+	k := newKeyBody(hits, text, start)
+	i := digit.run(text, count, 4)
+	for i > count && i < len(text) {
+		from := len(text) - len(strings.TrimPrefix(strings.TrimPrefix(text[i:], "\r"), "\n"))
+		to := padded.run(text, from, 80)
+		if from == i || to == from || to < len(text) && text[to] != '\r' && text[to] != '\n' {
+			break
+		}
+		k.add(from, to)
+		i = to
+	}
+	return k.hits, i
 }
 
 // lines returns the end of the members of c and white space from i on.
@@ -177,6 +197,11 @@ func findKeyBefore(hits []hit, _, text string, start, label int) ([]hit, int) {
 	}
 	if from, to := k.lastRun(last, footer-1); !lastIsFull && from < to && (k.found() || text[to-1] == '=') {
 		k.add(from, to)
+	}
+	lines := k.hits[k.first:]
+	slices.SortFunc(lines, func(a, b hit) int { return a.start - b.start })
+	for i := range lines {
+		lines[i].more = i > 0
 	}
 	return k.hits, 0
 }
