@@ -102,6 +102,9 @@ func (c *Console) pulse(serving context.Context, r *http.Request) (any, error) {
 	case <-time.After(200 * time.Millisecond): // approvals must not wait for a long log
 	}
 	p := pulse{Log: c.index.state(), Pending: []string{}, Verification: c.verifier.state(serving, verifyEvery)}
+	if v := p.Verification; p.Log.Records > 0 && v.Records == 0 && v.Error == "" && v.Problems.Count == 0 {
+		p.Verification = c.verifier.state(serving, time.Second) // the log has begun since it was found empty
+	}
 	pending, err := c.desk.Store.Approvals(r.Context(), false)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import { request } from "./api.js";
 import { draw, h } from "./dom.js";
 import { count, duration, minute, periods } from "./format.js";
 import { disclosure, empty, heading, loading, table, tiles } from "./parts.js";
-import { bars, lines, plot } from "./plot.js";
+import { bars, lines } from "./plot.js";
 
 /** @param {number} ms */
 const latency = (ms) => (ms ? duration(ms) : "–");
@@ -38,16 +38,16 @@ function page({ total, buckets }) {
       ["Calls allowed", count(total.allowed)], ["Of those, failed", count(total.failed)], ["Refused", count(total.refused)],
       ["Median latency", latency(total.p50)], ["95th percentile", latency(total.p95)],
     ]),
-    plot("Calls allowed", buckets, count, bars([
+    bars("Calls allowed", buckets, [
       { name: "Ran", tone: "accent", value: (b) => b.allowed - b.failed },
       { name: "Failed", tone: "warn", value: (b) => b.failed },
-    ])),
+    ]),
     h("div", { class: "columns even" },
-      plot("Refusals", buckets, count, bars([{ name: "Denied or invalid", tone: "bad", value: (b) => b.refused }])),
-      plot("Latency", buckets, duration, lines([
+      bars("Refusals", buckets, [{ name: "Denied or invalid", tone: "bad", value: (b) => b.refused }]),
+      lines("Latency", buckets, [
         { name: "Median", tone: "accent", value: (b) => b.p50 },
         { name: "95th percentile", tone: "info", value: (b) => b.p95 },
-      ]))),
+      ])),
     disclosure("The same as a table",
       table(["From", "#Allowed", "#Failed", "#Refused", "#Median", "#95th percentile"], buckets.filter((b) => b.allowed + b.refused).map(row))),
   ];

@@ -86,6 +86,7 @@ byID("theme").addEventListener("click", () => turnTheme(1));
 byID("skip").addEventListener("click", () => byID("main").focus());
 addEventListener("hashchange", () => {
   route();
+  setText(byID("toast"), "");
   byID("main").focus({ preventScroll: true });
   scrollTo(0, 0);
 });
