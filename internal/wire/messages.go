@@ -1,0 +1,267 @@
+package wire
+
+import "time"
+
+// Fixed places and bounds inside every sandbox.
+const (
+	Workspace    = "/workspace"
+	Home         = "/tmp/home"
+	Support      = "/tmp/.glovebox"
+	Inbox        = "/.glovebox/in" // where copied mounts are unpacked, out of user code's reach
+	Decoys       = "/var/backups"
+	ProxyAddress = "127.0.0.1:17469"
+	// OwnTasks is how many threads the guest and its launcher may use on top of the process limit.
+	OwnTasks = 32
+	// MaxJobLog is how much of a job's output can be paged.
+	MaxJobLog = 8 << 20
+	// Margin is how much text comes on each side of a cut, so that the host can mask what the cut splits.
+	Margin = 8 << 10
+	// MaxEffects bounds each list of effects.
+	MaxEffects = 200
+)
+
+// Op names a request.
+type Op string
+
+// Requests that the guest serves itself.
+const (
+	OpSetup  Op = "setup"
+	OpStart  Op = "start"
+	OpWait   Op = "wait"
+	OpStop   Op = "stop"
+	OpFreeze Op = "freeze"
+	OpThaw   Op = "thaw"
+	OpKill   Op = "kill"
+	OpUsage  Op = "usage"
+	OpPipe   Op = "pipe" // after the reply, the stream is the program's stdin and stdout
+	OpLoad   Op = "load" // unpacks a copied mount into the inbox
+)
+
+// Requests that the fenced launcher serves.
+const (
+	OpSpawn  Op = "spawn"
+	OpRead   Op = "read"
+	OpWrite  Op = "write"
+	OpEdit   Op = "edit"
+	OpList   Op = "list"
+	OpSearch Op = "search"
+	OpPack   Op = "pack"
+	OpUnpack Op = "unpack"
+)
+
+// Request is one operation. Upload says that data frames follow it.
+type Request struct {
+	Op     Op
+	Upload bool   `json:",omitempty"`
+	Setup  *Setup `json:",omitempty"`
+	Run    *Run   `json:",omitempty"`
+	File   *File  `json:",omitempty"`
+}
+
+// Reply answers a Request. Error is a failure of the operation, worded for the agent.
+type Reply struct {
+	Error   string   `json:",omitempty"`
+	Limit   string   `json:",omitempty"`
+	Facts   *Facts   `json:",omitempty"`
+	Job     *Job     `json:",omitempty"`
+	Usage   *Usage   `json:",omitempty"`
+	Content *Content `json:",omitempty"`
+	Listing *Listing `json:",omitempty"`
+	Count   int64    `json:",omitempty"` // bytes written, replacements made, or a process id
+	Created bool     `json:",omitempty"`
+}
+
+// Event opens a stream from the guest: a proxy connection, or else a tripwire.
+type Event struct {
+	Proxy    bool   `json:",omitempty"`
+	Tripwire string `json:",omitempty"`
+	Detail   string `json:",omitempty"`
+}
+
+// Setup is the first request of a sandbox's life.
+type Setup struct {
+	Env          []string
+	Files        map[string][]byte // written under Support
+	CA           []byte
+	Interpreters map[string][]string
+	Warm         string // the interpreter to start ahead of its first call
+	Mounts       []string
+	Sensitive    []string // folders whose opens are recorded
+	NoSetuid     bool     // a mount reaches the host's disk
+	Limits       Limits
+	Guardian     Guardian
+	Runtime      Runtime
+}
+
+// Limits are those that the guest applies or names.
+type Limits struct {
+	Memory, Processes, OpenFiles int64
+	Leftovers                    time.Duration // how long children may outlive their call
+}
+
+// Guardian says what to record and what to kill for.
+type Guardian struct {
+	Trace     string // off, programs or full
+	Decoys    bool
+	Tripwires []string // more files that must not be opened
+	KillOnSSH bool
+}
+
+// Runtime is what a back end leaves to the guest.
+type Runtime struct {
+	Root           *Root `json:",omitempty"`
+	WatchMemory    bool  // no cgroup holds memory
+	WatchProcesses bool  // nothing else holds the process count
+	RlimitProcs    bool  // the user id is this sandbox's alone, so RLIMIT_NPROC counts only it
+	PinCPUs        int
+	User           int // the user to become, when the guest starts as root
+}
+
+// Root is a file system for the guest to build and enter.
+type Root struct {
+	Binds []Bind
+	Links map[string]string
+	Files map[string]string
+	Disk  int64
+}
+
+// Bind shows Source, or the detached mount in descriptor FD, at Target. The lists are relative to Target.
+type Bind struct {
+	Source, Target                            string
+	FD                                        int      `json:",omitempty"`
+	Writable                                  bool     `json:",omitempty"`
+	HiddenFiles, HiddenDirs, ReadOnly, Pinned []string `json:",omitempty"`
+}
+
+// Facts tell which mechanisms the guest found.
+type Facts struct {
+	Landlock  int
+	Trace     bool
+	Decoys    []string
+	Languages []string
+	Kernel    string
+	Label     string // the AppArmor or SELinux context in force
+}
+
+// Run starts, waits for or stops a job.
+type Run struct {
+	Job         string
+	Interpreter string   `json:",omitempty"`
+	Code        string   `json:",omitempty"`
+	Argv        []string `json:",omitempty"`
+	Shell       string   `json:",omitempty"`
+	Dir         string   `json:",omitempty"`
+	Stdin       []byte   `json:",omitempty"`
+	Timeout     time.Duration
+	Wait        time.Duration
+	Output      int    // how many bytes of output to answer with
+	Offset      *int64 `json:",omitempty"` // page from here, and not head and tail
+	Detach      bool   `json:",omitempty"` // the caller stops waiting after this request
+	Reason      string `json:",omitempty"`
+	Detail      string `json:",omitempty"`
+	Tag         uint64 `json:",omitempty"`
+}
+
+// Why a job was stopped.
+const (
+	StopTimeout  = "timeout"
+	StopCancel   = "cancelled"
+	StopAsked    = "stopped"
+	StopLimit    = "limit"
+	StopGuardian = "guardian"
+	StopRevoked  = "revoked"
+	StopBudget   = "budget"
+)
+
+// Job is the state of a run.
+type Job struct {
+	Running        bool `json:",omitempty"`
+	ExitCode       int
+	Stopped        string `json:",omitempty"`
+	Detail         string `json:",omitempty"` // the limit's name, or what tripped the guardian
+	Duration       time.Duration
+	Stdout, Stderr Output
+	Next, Total    int64    // where the next page starts, and all bytes written
+	LostVariables  bool     `json:",omitempty"`
+	Leftovers      []string `json:",omitempty"`
+	Images         [][]byte `json:",omitempty"`
+	Effects        Effects
+	Usage          Usage
+}
+
+// Output is a stream's head and, if bytes were omitted, its tail.
+type Output struct {
+	Head    Excerpt
+	Omitted int64    `json:",omitempty"`
+	Tail    *Excerpt `json:",omitempty"`
+}
+
+// Excerpt is Bytes[From:To], with the rest as context.
+type Excerpt struct {
+	Bytes    []byte `json:",omitempty"`
+	From, To int    `json:",omitempty"`
+}
+
+// Effects is what the guest saw a job do.
+type Effects struct {
+	Created, Changed, Deleted, Opened, Programs, Connections []string `json:",omitempty"`
+	Incomplete                                               string   `json:",omitempty"`
+}
+
+// Usage is the sandbox's CPU time so far and its present memory.
+type Usage struct {
+	CPU       time.Duration
+	Memory    int64
+	Processes int      `json:",omitempty"`
+	Jobs      []string `json:",omitempty"`
+}
+
+// OutlineSize is the PAX record for a file's size in an archive with no content.
+const OutlineSize = "GLOVEBOX.size"
+
+// File holds the arguments of a file operation.
+type File struct {
+	Path          string
+	Paths         []string `json:",omitempty"`
+	Except        []string `json:",omitempty"`
+	Data          []byte   `json:",omitempty"`
+	Old, New      string   `json:",omitempty"`
+	Glob, Pattern string   `json:",omitempty"`
+	Offset, Lines int      `json:",omitempty"`
+	Depth         int      `json:",omitempty"`
+	Max           int64    `json:",omitempty"`
+	Append, All   bool     `json:",omitempty"`
+	IgnoreCase    bool     `json:",omitempty"`
+	Follow        bool     `json:",omitempty"` // pack what a named link points to
+	Outline       bool     `json:",omitempty"` // pack no content, and each size under OutlineSize
+	Clear         bool     `json:",omitempty"` // empty Path before unpacking
+	HoldsMask     bool     `json:",omitempty"` // the new text has a sanitizer's mask in it
+}
+
+// Content is a page of a text file, an image, or just the facts of another kind of file.
+type Content struct {
+	Text       Excerpt
+	Image      []byte `json:",omitempty"`
+	Binary     bool   `json:",omitempty"`
+	Encoding   string `json:",omitempty"`
+	Size       int64
+	Lines      int
+	More       bool `json:",omitempty"`
+	LineWasCut bool `json:",omitempty"`
+}
+
+// Listing holds the entries of a folder or the matches of a search.
+type Listing struct {
+	Entries []Entry
+	Skipped []string `json:",omitempty"`
+	Capped  string   `json:",omitempty"`
+}
+
+// Entry is a file, or a matching line in one.
+type Entry struct {
+	Path string
+	Kind string   `json:",omitempty"`
+	Size int64    `json:",omitempty"`
+	Line int      `json:",omitempty"`
+	Text *Excerpt `json:",omitempty"`
+}
