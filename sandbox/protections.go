@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-mcp/glovebox/internal/wire"
+)
+
+// Level is how well a protection holds.
+type Level string
+
+// The levels, strongest first.
+const (
+	Enforced Level = "enforced"
+	Weaker   Level = "weaker"
+	Absent   Level = "absent"
+)
+
+// Protection is one guard, with how it falls short and the fix when it does.
+type Protection struct {
+	Name  string `json:"name"`
+	Level Level  `json:"level"`
+	How   string `json:"how,omitempty"`
+}
+
+// ProtectionNames lists every protection, as `sandbox.require` names them.
+var ProtectionNames = []string{
+	"files", "network", "processes", "seccomp", "landlock", "guest", "memory", "cpu", "process_count", "disk",
+	"open_files", "trace", "decoys", "mac", "kernel",
+}
+
+// SharedKernel is the shortfall of every back end that runs on the host's kernel.
+var SharedKernel = Protection{"kernel", Absent, "shares the host's kernel; use runtime runsc or the microvm back end"}
+
+// protections joins what the back end declares with what its guest found.
+func protections(description Description, facts wire.Facts, guardian wire.Guardian) []Protection {
+	short := slices.Clone(description.Shortfalls)
+	add := func(lacking bool, name string, level Level, how string) {
+		if lacking {
+			short = append(short, Protection{name, level, how})
+		}
+	}
+	const scopesSignals, guardsSockets = 6, 9
+	add(facts.Landlock == 0, "landlock", Absent, "this kernel or runtime has no Landlock; mounts and seccomp still hold")
+	add(facts.Landlock < scopesSignals, "landlock", Weaker, "before Linux 6.12 it does not scope signals, nor guard Unix sockets that appear in a mount later")
+	add(facts.Landlock < guardsSockets, "landlock", Weaker, "this kernel's Landlock does not guard Unix sockets that appear in a mount later")
+	add(guardian.Trace == "off", "trace", Absent, "guardian.trace is off")
+	add(!facts.Trace, "trace", Absent, "this runtime has no seccomp notification, so programs and direct connections are not recorded")
+	add(!guardian.Decoys, "decoys", Absent, "guardian.decoys is off")
+	add(len(facts.Decoys) == 0, "decoys", Absent, "no decoy could be planted")
+	add(!slices.Contains(facts.Decoys, "/etc/shadow"), "decoys", Weaker, "/etc/shadow is not a decoy here")
+	confined := strings.HasSuffix(facts.Label, "(enforce)") || strings.Contains(facts.Label, ":container_t:") || strings.Contains(facts.Label, ":glovebox_t:")
+	add(!confined, "mac", Absent, "no AppArmor or SELinux profile is enforced; see sandbox.apparmor and sandbox.selinux")
+
+	all := make([]Protection, len(ProtectionNames))
+	for i, name := range ProtectionNames {
+		all[i] = Protection{Name: name, Level: Enforced}
+		if first := slices.IndexFunc(short, func(p Protection) bool { return p.Name == name }); first >= 0 {
+			all[i] = short[first]
+		}
+	}
+	return all
+}
+
+// require refuses a sandbox that lacks one of the named protections.
+func require(names []string, backend string, have []Protection) error {
+	for _, p := range have {
+		if p.Level != Enforced && slices.Contains(names, p.Name) {
+			return &Unavailable{fmt.Sprintf("sandbox.require names %s, which is %s on %s: %s", p.Name, p.Level, backend, p.How)}
+		}
+	}
+	return nil
+}
