@@ -1,0 +1,270 @@
+package warden
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox"
+)
+
+// mirror keeps a mount and its copy inside a sandbox alike, on back ends that can't show a host folder in
+// place. Every exchange lists both sides, so its cost grows with the mount. All methods need the cell's
+// building lock, and do nothing on a nil room.
+type mirror struct {
+	sandbox.Mount
+	agreed map[string]entry // what both sides last had
+}
+
+// entry is what tells two versions of a path apart.
+type entry struct {
+	kind     byte
+	size     int64
+	modified int64
+	mode     int64
+	link     string
+}
+
+const mostMirrored = 200000
+
+func entryOf(h *tar.Header) entry {
+	if h.Typeflag == tar.TypeReg {
+		return entry{kind: h.Typeflag, size: h.Size, modified: h.ModTime.UnixNano(), mode: h.Mode & 0o777}
+	}
+	return entry{kind: h.Typeflag, link: h.Linkname}
+}
+
+// differences lists the paths that are new or changed in next, and those that it lacks or has as another kind.
+func differences(previous, next map[string]entry) (changed, removed []string) {
+	for _, name := range slices.Sorted(maps.Keys(next)) {
+		if before, known := previous[name]; !known || before != next[name] {
+			changed = append(changed, name)
+		}
+	}
+	for name, before := range previous {
+		if next[name].kind != before.kind {
+			removed = append(removed, name)
+		}
+	}
+	return changed, removed
+}
+
+func (r *room) copyMountsIn(ctx context.Context) error {
+	for _, mount := range r.plan.spec.Mounts {
+		if mount.Claim == "" {
+			m := &mirror{Mount: mount, agreed: map[string]entry{}}
+			if err := m.push(ctx, r); err != nil {
+				return &sandbox.Unavailable{Reason: fmt.Sprintf("copying in %s, which must fit the disk limit: %v", mount.Target, err)}
+			}
+			// An ro mount stays as it was when the sandbox started.
+			if mount.Writable {
+				r.mirrors = append(r.mirrors, m)
+			}
+		}
+	}
+	return nil
+}
+
+// exchange brings the sandbox's changes to the host, runs work there, and takes work's changes back.
+func (r *room) exchange(ctx context.Context, work func() error) error {
+	if err := r.pull(ctx); err != nil {
+		return err
+	}
+	err := work()
+	if r != nil && r.box.Gone() == nil {
+		for _, m := range r.mirrors {
+			err = errors.Join(err, m.push(ctx, r))
+		}
+	}
+	return err
+}
+
+func (r *room) pull(ctx context.Context) error {
+	if r == nil || r.box.Gone() != nil {
+		return nil
+	}
+	for _, m := range r.mirrors {
+		if err := m.pull(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *mirror) push(ctx context.Context, r *room) error {
+	root, err := os.OpenRoot(m.Source)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	headers, now, err := m.scan(root)
+	changed, removed := differences(m.agreed, now)
+	if err != nil || len(changed)+len(removed) == 0 {
+		return err
+	}
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() {
+		archive := tar.NewWriter(writer)
+		var err error
+		for i := 0; i < len(changed) && err == nil; i++ {
+			err = addFile(archive, root, headers[changed[i]])
+		}
+		writer.CloseWithError(errors.Join(err, archive.Close()))
+	}()
+	if _, err = r.box.Do(ctx, wire.Request{Op: wire.OpLoad, File: &wire.File{Path: m.Target, Paths: removed}}, reader, nil); err == nil {
+		m.agreed = now
+	}
+	return err
+}
+
+func (m *mirror) scan(root *os.Root) (map[string]*tar.Header, map[string]entry, error) {
+	headers, now := map[string]*tar.Header{}, map[string]entry{}
+	err := fs.WalkDir(root.FS(), ".", func(name string, d fs.DirEntry, err error) error {
+		if slices.Contains(m.HiddenDirs, name) {
+			return fs.SkipDir
+		}
+		if err != nil || name == "." || slices.Contains(m.HiddenFiles, name) || d.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+			return err
+		}
+		info, err := root.Lstat(name)
+		if err != nil {
+			return err
+		}
+		link, _ := root.Readlink(name)
+		header, err := tar.FileInfoHeader(info, link)
+		if err == nil {
+			headers[name] = &tar.Header{Name: name, Typeflag: header.Typeflag, Size: header.Size, Mode: header.Mode & 0o777, ModTime: info.ModTime(), Linkname: link, Format: tar.FormatPAX}
+			now[name] = entryOf(headers[name])
+		}
+		return err
+	})
+	return headers, now, err
+}
+
+func addFile(archive *tar.Writer, root *os.Root, header *tar.Header) error {
+	if err := archive.WriteHeader(header); err != nil || header.Typeflag != tar.TypeReg {
+		return err
+	}
+	file, err := root.Open(header.Name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.CopyN(archive, file, header.Size)
+	return err
+}
+
+// readArchive has the guest pack, and visits each entry that lies in the mount by its relative name.
+func (m *mirror) readArchive(ctx context.Context, r *room, file wire.File, visit func(string, *tar.Header, io.Reader) error) error {
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() {
+		_, err := r.box.Do(ctx, wire.Request{Op: wire.OpPack, File: &file}, nil, &Bounded{W: writer, Room: 2*r.plan.spec.Limits.Disk + mostMirrored<<11})
+		writer.CloseWithError(err)
+	}()
+	archive := tar.NewReader(reader)
+	for count := 0; count < mostMirrored; count++ {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, reader)
+			return err
+		} else if err != nil {
+			return err
+		}
+		if name, inside := strings.CutPrefix("/"+header.Name, m.Target+"/"); inside && fs.ValidPath(name) {
+			if err := visit(name, header, archive); err != nil {
+				return err
+			}
+		}
+	}
+	return fmt.Errorf("%s holds more than %d entries", m.Target, mostMirrored)
+}
+
+func (m *mirror) pull(ctx context.Context, r *room) error {
+	now := map[string]entry{}
+	err := m.readArchive(ctx, r, wire.File{Paths: []string{m.Target}, Outline: true}, func(name string, h *tar.Header, _ io.Reader) error {
+		_, _ = fmt.Sscan(h.PAXRecords[wire.OutlineSize], &h.Size)
+		now[name] = entryOf(h)
+		return nil
+	})
+	changed, removed := differences(m.agreed, now)
+	if err != nil || len(changed)+len(removed) == 0 {
+		return err
+	}
+	root, err := os.OpenRoot(m.Source)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range removed {
+		_ = root.RemoveAll(name)
+		delete(m.agreed, name)
+	}
+	request := wire.File{}
+	for _, name := range changed {
+		if now[name].kind != tar.TypeDir {
+			request.Paths = append(request.Paths, path.Join(m.Target, name))
+		} else if root.MkdirAll(name, 0o755) == nil {
+			m.agreed[name] = now[name]
+		}
+	}
+	room := 2 * r.plan.spec.Limits.Disk
+	return m.readArchive(ctx, r, request, func(name string, h *tar.Header, content io.Reader) error {
+		if room -= h.Size; room < 0 {
+			return ErrTooLarge
+		}
+		err := receive(root, name, h, content)
+		if err == nil {
+			m.agreed[name] = entryOf(h)
+		}
+		return err
+	})
+}
+
+// receive writes one file or link of a hostile archive.
+func receive(root *os.Root, name string, h *tar.Header, content io.Reader) error {
+	if h.Typeflag != tar.TypeReg && h.Typeflag != tar.TypeSymlink {
+		return nil
+	}
+	if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name)); err != nil {
+		return err
+	}
+	if h.Typeflag == tar.TypeSymlink {
+		return root.Symlink(h.Linkname, name)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()), file.Close(), root.Chtimes(name, h.ModTime, h.ModTime))
+}
+
+// adoptMirrors makes this replica's review copies like the sandbox's own.
+func (r *room) adoptMirrors(ctx context.Context) error {
+	for _, mount := range r.plan.spec.Mounts {
+		if mount.Writable && mount.Claim == "" {
+			root, err := os.OpenRoot(mount.Source)
+			if err != nil {
+				return err
+			}
+			m := &mirror{Mount: mount}
+			_, m.agreed, err = m.scan(root)
+			if root.Close(); err != nil {
+				return err
+			}
+			r.mirrors = append(r.mirrors, m)
+		}
+	}
+	return r.pull(ctx)
+}
