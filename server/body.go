@@ -1,0 +1,119 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+// loads bounds what each tenant has the server hold at once, in bytes. A request or stream counts as at least
+// leastLoad, which bounds their number too.
+type loads struct {
+	mu    sync.Mutex
+	held  map[string]int64
+	total int64
+}
+
+const (
+	leastLoad  = 64 << 10
+	tenantLoad = 32 << 20
+	totalLoad  = 512 << 20
+)
+
+// take answers 429 when there is no room.
+func (l *loads) take(w http.ResponseWriter, tenant string, size int64) (release func(), ok bool) {
+	size = max(size, leastLoad)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held[tenant]+size > tenantLoad || l.total+size > totalLoad && (l.held[tenant] > 0 || size > leastLoad) {
+		w.Header().Set("Retry-After", "1")
+		refuse(w, http.StatusTooManyRequests, "busy", "too many requests are under way; try again in a second")
+		return nil, false
+	}
+	if l.held == nil {
+		l.held = map[string]int64{}
+	}
+	l.held[tenant], l.total = l.held[tenant]+size, l.total+size
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.held[tenant], l.total = l.held[tenant]-size, l.total-size; l.held[tenant] == 0 {
+			delete(l.held, tenant)
+		}
+	}, true
+}
+
+// steadyReader gives up on a body that stalls, or comes slower than 16 KiB a second.
+type steadyReader struct {
+	body    io.Reader
+	control *http.ResponseController
+	began   time.Time
+	read    int64
+}
+
+func steady(w http.ResponseWriter, r *http.Request, limit int64) io.Reader {
+	return &steadyReader{body: http.MaxBytesReader(w, r.Body, limit), control: http.NewResponseController(w)}
+}
+
+func (s *steadyReader) Read(p []byte) (int, error) {
+	const slowest = 16 << 10
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
+	earned := time.Until(s.began.Add(stallPatience + time.Duration(s.read/slowest)*time.Second))
+	_ = s.control.SetReadDeadline(time.Now().Add(min(stallPatience, earned)))
+	n, err := s.body.Read(p)
+	if s.read += int64(n); errors.Is(err, io.EOF) {
+		// The server goes on reading, to notice a client that leaves.
+		_ = s.control.SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+// readMessage reads a JSON body within the limits, or else refuses it.
+func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (message []byte, release func(), ok bool) {
+	limit := t.gate.Config.HTTP.MaxBody
+	tooLarge := func() {
+		w.Header().Set("Connection", "close")
+		refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a message can be at most "+limit.String()+"; send files with PUT /files/PATH")
+	}
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		refuse(w, http.StatusUnsupportedMediaType, "invalid_request", "send Content-Type: application/json")
+		return nil, nil, false
+	}
+	size := r.ContentLength
+	if size > int64(limit) {
+		tooLarge()
+		return nil, nil, false
+	} else if size < 0 {
+		size = int64(limit)
+	}
+	if release, ok = t.loads.take(w, who.tenant, size); !ok {
+		return nil, nil, false
+	}
+	var body bytes.Buffer
+	body.Grow(int(min(max(r.ContentLength, 0), leastLoad)) + bytes.MinRead)
+	_, err := body.ReadFrom(steady(w, r, int64(limit)))
+	if err == nil && r.ContentLength < 0 {
+		release()
+		release, ok = t.loads.take(w, who.tenant, int64(body.Len()))
+	}
+	if err == nil {
+		return body.Bytes(), release, ok
+	}
+	release()
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		tooLarge()
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		w.Header().Set("Connection", "close")
+		refuse(w, http.StatusRequestTimeout, "timeout", "the body stalled")
+	} else {
+		refuse(w, http.StatusBadRequest, "invalid_request", "the body was cut short")
+	}
+	return nil, nil, false
+}

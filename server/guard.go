@@ -1,0 +1,114 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/glovebox-mcp/glovebox/capabilities"
+	"github.com/glovebox-mcp/glovebox/internal/gate"
+	"github.com/glovebox-mcp/glovebox/internal/store"
+	"github.com/glovebox-mcp/glovebox/internal/warden"
+)
+
+func hostOnly(hostPort string) string {
+	if host, _, err := net.SplitHostPort(hostPort); err == nil {
+		return strings.ToLower(host)
+	}
+	return strings.ToLower(strings.Trim(hostPort, "[]"))
+}
+
+// knownHost stops DNS rebinding. An address can't be rebound, so any is taken where the listener is public.
+func (t *site) knownHost(header string) bool {
+	host := hostOnly(header)
+	if address, err := netip.ParseAddr(host); err == nil && (address.IsLoopback() || !t.loopback) || host == "localhost" {
+		return true
+	}
+	own, _ := url.Parse(t.url)
+	return slices.ContainsFunc(append([]string{own.Host}, t.gate.Config.HTTP.Hosts...), func(known string) bool { return hostOnly(known) == host })
+}
+
+// sameSite refuses a foreign Host or Origin, and answers the preflights of the origins that are listed.
+func (t *site) sameSite(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !t.knownHost(r.Host) {
+			refuse(w, http.StatusForbidden, "forbidden", "this Host is not known here; the operator can add it to http.hosts")
+			return
+		}
+		if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
+			if !slices.ContainsFunc(t.gate.Config.HTTP.Origins, func(listed string) bool { return strings.EqualFold(strings.TrimSuffix(listed, "/"), origin) }) {
+				refuse(w, http.StatusForbidden, "forbidden", "this Origin is not allowed; the operator can add it to http.origins")
+				return
+			}
+			w.Header().Set("Vary", "Origin")
+			w.Header().Set("Access-Control-Allow-Origin", origin)
+			w.Header().Set("Access-Control-Expose-Headers", "Mcp-Session-Id, WWW-Authenticate, Glovebox-Receipt")
+			if r.Method == http.MethodOptions {
+				w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
+				w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// caller is who sent an HTTP request.
+type caller struct {
+	*capabilities.Authority
+	token, tenant string
+}
+
+func (t *site) challenge(w http.ResponseWriter, status int, code, description string) {
+	value := fmt.Sprintf("Bearer resource_metadata=%q", t.url+metadataPath+"/mcp")
+	if code != "" {
+		value += fmt.Sprintf(", error=%q", code)
+	}
+	w.Header().Set("WWW-Authenticate", value)
+	if code == "" {
+		code = "unauthorized"
+	}
+	refuse(w, status, code, description)
+}
+
+func (t *site) authenticated(transport string, next func(http.ResponseWriter, *http.Request, caller)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+			token = ""
+		}
+		a, err := t.gate.Authenticate(r.Context(), token, transport)
+		switch {
+		case err == nil && len(a.Grant.Tools) > 0:
+			next(w, r, caller{a, token, warden.Tenant(a)})
+		case err == nil:
+			t.challenge(w, http.StatusForbidden, "insufficient_scope", "the token grants no tool")
+		case errors.Is(err, store.ErrSuspended):
+			t.challenge(w, http.StatusForbidden, "insufficient_scope", err.Error())
+		case token == "":
+			t.challenge(w, http.StatusUnauthorized, "", "send a token as `Authorization: Bearer TOKEN`")
+		case errors.Is(err, gate.ErrUnauthenticated):
+			t.challenge(w, http.StatusUnauthorized, "invalid_token", err.Error())
+		default:
+			w.Header().Set("Retry-After", "5")
+			refuse(w, http.StatusServiceUnavailable, "unavailable", "the token can't be checked now")
+		}
+	})
+}
+
+func (t *site) metadata(w http.ResponseWriter, r *http.Request) {
+	document := map[string]any{"resource": t.url + "/mcp", "resource_name": "Glovebox", "bearer_methods_supported": []string{"header"}}
+	if r.PathValue("resource") == "sse" {
+		document["resource"] = t.url + "/sse"
+	}
+	if issuer := t.gate.Config.OIDC.Issuer; issuer != "" {
+		document["authorization_servers"] = []string{issuer}
+	}
+	writeJSON(w, http.StatusOK, document)
+}

@@ -1,0 +1,135 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const (
+	deepestMessage = 64
+	// answerPatience is how long a question waits for the client's user.
+	answerPatience = 10 * time.Minute
+)
+
+// session is one client's side of the protocol. Its id is unique to its caller, so that one caller's
+// cancellation or answer never reaches another's request.
+type session struct {
+	id     string
+	canAsk atomic.Bool
+}
+
+func (s *session) Initialize()                                         {}
+func (s *session) Initialized() bool                                   { return true }
+func (s *session) NotificationChannel() chan<- mcp.JSONRPCNotification { return nil }
+func (s *session) SessionID() string                                   { return s.id }
+
+// questions holds the channel of each open question, by its session and id.
+var questions sync.Map
+
+// RequestElicitation puts a question to a client older than 2026-07-28. No answer is a no.
+func (s *session) RequestElicitation(ctx context.Context, request mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	id, answers := rand.Text(), make(chan json.RawMessage, 1)
+	key := s.id + `"` + id + `"`
+	questions.Store(key, answers)
+	defer questions.Delete(key)
+	result := &mcp.ElicitationResult{ElicitationResponse: mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionCancel}}
+	if exchangeOf(ctx).notify(map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "method": mcp.MethodElicitationCreate, "params": request.Params}) != nil {
+		return result, nil
+	}
+	select {
+	case answer := <-answers:
+		_ = json.Unmarshal(answer, result)
+	case <-ctx.Done():
+	case <-time.After(answerPatience):
+	}
+	return result, nil
+}
+
+// envelope is as much of a message as a transport needs.
+type envelope struct {
+	ID     json.RawMessage `json:"id"`
+	Method string          `json:"method"`
+	Result json.RawMessage `json:"result"`
+	Params struct {
+		Capabilities json.RawMessage `json:"capabilities"`
+		Meta         struct {
+			Version any `json:"io.modelcontextprotocol/protocolVersion"`
+		} `json:"_meta"`
+	} `json:"params"`
+}
+
+func (e *envelope) isRequest() bool { return e.Method != "" && e.ID != nil }
+
+func failure(id json.RawMessage, code int, message string) any {
+	return map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "error": map[string]any{"code": code, "message": message}}
+}
+
+// peek reads a message's envelope, or else gives the error to answer with.
+func peek(message []byte) (e *envelope, refusal any) {
+	if tooDeep(message) {
+		return nil, failure(nil, mcp.INVALID_REQUEST, "the message is nested more than 64 deep")
+	}
+	e = &envelope{}
+	if err := json.Unmarshal(message, e); err != nil && e.Method == "" {
+		if json.Valid(message) {
+			return nil, failure(nil, mcp.INVALID_REQUEST, "send one JSON-RPC message at a time, as an object")
+		}
+		return nil, failure(nil, mcp.PARSE_ERROR, "the message is not valid JSON")
+	}
+	return e, nil
+}
+
+func tooDeep(message []byte) bool {
+	depth, inString := 0, false
+	for i := 0; i < len(message); i++ {
+		switch b := message[i]; {
+		case inString && b == '\\':
+			i++
+		case b == '"':
+			inString = !inString
+		case inString:
+		case b == '{' || b == '[':
+			if depth++; depth > deepestMessage {
+				return true
+			}
+		case b == '}' || b == ']':
+			depth--
+		}
+	}
+	return false
+}
+
+// handle processes one message, and gives its answer if it has one.
+func (s *Server) handle(ctx context.Context, from *session, x *exchange, e *envelope, message []byte) (answer any) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.gate.Log.Error().Bytes("stack", debug.Stack()).Msgf("panic of type %T", cause)
+			answer = failure(e.ID, mcp.INTERNAL_ERROR, "a fault in Glovebox; its log has more")
+		}
+	}()
+	switch e.Method {
+	case "":
+		if answers, open := questions.LoadAndDelete(from.id + string(e.ID)); open {
+			answers.(chan json.RawMessage) <- e.Result
+		}
+		return nil
+	case string(mcp.MethodInitialize):
+		from.canAsk.Store(e.declaresForms())
+	}
+	if response := s.protocol.HandleMessage(s.protocol.WithContext(context.WithValue(ctx, exchangeKey{}, x), from), message); response != nil {
+		return response
+	}
+	return nil
+}
+
+func (e *envelope) declaresForms() bool {
+	var capabilities mcp.ClientCapabilities
+	return json.Unmarshal(e.Params.Capabilities, &capabilities) == nil && hasForms(capabilities)
+}
