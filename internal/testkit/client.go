@@ -147,7 +147,7 @@ func (c *Client) Try(ctx context.Context, tool string, pairs ...any) (*Result, e
 	if err != nil {
 		return nil, err
 	}
-	r := &Result{T: c.T, Raw: raw, call: func() string { return fmt.Sprintf("%s %.300v", tool, fmt.Sprint(pairs...)) }}
+	r := &Result{T: c.T, Raw: raw, call: func() string { return fmt.Sprintf("%s %.300s", tool, fmt.Sprintln(pairs...)) }}
 	r.Fields, _ = raw.StructuredContent.(map[string]any)
 	for _, content := range raw.Content {
 		switch part := content.(type) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/mount"
@@ -37,11 +38,12 @@ const serverLabel = "glovebox.server"
 
 type backend struct {
 	*Daemon
-	options Options
-	cpus    int
-	short   []sandbox.Protection
-	fetches sync.Map
-	apart   atomic.Bool // the daemon can't see our files
+	options      Options
+	cpus         int
+	socketsInert bool // gVisor, unless told otherwise
+	short        []sandbox.Protection
+	fetches      sync.Map
+	apart        atomic.Bool // the daemon can't see our files
 
 	filling sync.Mutex
 	volumes map[string]string
@@ -58,6 +60,7 @@ func (d *Daemon) Backend(ctx context.Context, options Options) (sandbox.Backend,
 	}
 	b := &backend{Daemon: d, options: options, cpus: info.NCPU, volumes: map[string]string{}}
 	b.apart.Store(!d.local())
+	b.socketsInert = b.gVisor() && !strings.Contains(strings.Join(info.Runtimes[options.Runtime].Args, " "), "host-uds")
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -133,7 +136,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 		stopWatching()
 		return nil, &sandbox.Unavailable{Reason: "Docker could not start the sandbox: " + err.Error()}
 	}
-	words := &sandbox.LastWords{}
+	words, began := &sandbox.LastWords{}, time.Now()
 	reader, writer := io.Pipe()
 	go func() {
 		_, _ = stdcopy.StdCopy(writer, words, attached.Reader)
@@ -148,8 +151,10 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 			const killed = 137
 			select {
 			case exit := <-exits:
-				if exit.StatusCode == killed || b.gVisor() && exit.StatusCode == 128 {
-					return "its container was killed, most likely for running out of memory", "memory"
+				if b.ranOutOfMemory(name, began) {
+					return "it ran out of memory", "memory"
+				} else if exit.StatusCode == killed {
+					return "its container was killed, as when the Docker daemon stops", ""
 				}
 				return words.After(fmt.Sprintf("its container ended with status %d", exit.StatusCode)), ""
 			case <-failures:
@@ -188,7 +193,7 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 		if err != nil {
 			return err
 		}
-		mounts, err := stage.mounts(spec.Mounts)
+		mounts, err := stage.mounts(spec.Mounts, b.socketsInert)
 		if err != nil {
 			return err
 		}
@@ -230,6 +235,22 @@ func (b *backend) hardened(limits sandbox.Limits, uid, gid int) *container.HostC
 		host.SecurityOpt = append(host.SecurityOpt, "label=type:"+b.options.SELinux)
 	}
 	return host
+}
+
+// ranOutOfMemory asks the daemon's events, since a container that has removed itself can't be inspected.
+func (d *Daemon) ranOutOfMemory(name string, since time.Time) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	kills, ended := d.api.Events(ctx, events.ListOptions{
+		Since: since.Format(time.RFC3339Nano), Until: time.Now().Add(100 * time.Millisecond).Format(time.RFC3339Nano),
+		Filters: filters.NewArgs(filters.Arg("container", name), filters.Arg("event", "oom")),
+	})
+	select {
+	case <-kills:
+		return true
+	case <-ended:
+		return false
+	}
 }
 
 func (d *Daemon) remove(name string) {

@@ -38,7 +38,9 @@ func (s staging) systemFiles(uid, gid int) ([]mount.Mount, error) {
 	return binds, nil
 }
 
-func (s staging) mounts(mounts []sandbox.Mount) ([]mount.Mount, error) {
+// mounts gives the binds for the user's folders. Where the runtime reaches no socket of the host's anyway, and
+// can't mount over one, socketsInert leaves them uncovered.
+func (s staging) mounts(mounts []sandbox.Mount, socketsInert bool) ([]mount.Mount, error) {
 	if len(mounts) == 0 {
 		return nil, nil
 	}
@@ -78,7 +80,9 @@ func (s staging) mounts(mounts []sandbox.Mount) ([]mount.Mount, error) {
 			add(bind(blankDir, path.Join(m.Target, name), false))
 		}
 		for _, name := range m.HiddenFiles {
-			add(bind(blankFile, path.Join(m.Target, name), false))
+			if info, err := os.Lstat(filepath.Join(m.Source, name)); !socketsInert || err != nil || info.Mode().Type() != os.ModeSocket {
+				add(bind(blankFile, path.Join(m.Target, name), false))
+			}
 		}
 	}
 	return binds, nil
