@@ -3,6 +3,7 @@ package warden
 import (
 	"archive/tar"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
@@ -34,7 +36,7 @@ type entry struct {
 	link     string
 }
 
-const mostMirrored = 200000
+const mostMirrored, pathsInARequest = 200000, 1000
 
 func entryOf(h *tar.Header) entry {
 	if h.Typeflag == tar.TypeReg {
@@ -82,8 +84,18 @@ func (r *room) exchange(ctx context.Context, work func() error) error {
 	err := work()
 	if r != nil && r.box.Gone() == nil {
 		for _, m := range r.mirrors {
-			err = errors.Join(err, m.push(ctx, r))
+			err = errors.Join(err, r.excuse(m.push(ctx, r), "some of the host's changes have not reached "+m.Target))
 		}
+	}
+	return err
+}
+
+// excuse turns what code can bring about, such as a folder that can't be read, into a notice. As an error it
+// would also refuse the call that puts it right. The next exchange tries again.
+func (r *room) excuse(err error, consequence string) error {
+	if _, failed := errors.AsType[*sandbox.Failure](err); failed || errors.Is(err, ErrTooLarge) {
+		r.cell.tell(fmt.Sprintf("%s: %.300s", consequence, err))
+		return nil
 	}
 	return err
 }
@@ -93,7 +105,7 @@ func (r *room) pull(ctx context.Context) error {
 		return nil
 	}
 	for _, m := range r.mirrors {
-		if err := m.pull(ctx, r); err != nil {
+		if err := r.excuse(m.pull(ctx, r), "some changes in "+m.Target+" can't be read, and so can't be reviewed or applied"); err != nil {
 			return err
 		}
 	}
@@ -133,14 +145,20 @@ func (m *mirror) scan(root *os.Root) (map[string]*tar.Header, map[string]entry, 
 		if slices.Contains(m.HiddenDirs, name) {
 			return fs.SkipDir
 		}
+		if name != "." && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
+			return nil
+		}
 		if err != nil || name == "." || slices.Contains(m.HiddenFiles, name) || d.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 			return err
 		}
 		info, err := root.Lstat(name)
 		if err != nil {
-			return err
+			return nil
 		}
-		link, _ := root.Readlink(name)
+		link := ""
+		if d.Type() == fs.ModeSymlink {
+			link, _ = root.Readlink(name)
+		}
 		header, err := tar.FileInfoHeader(info, link)
 		if err == nil {
 			headers[name] = &tar.Header{Name: name, Typeflag: header.Typeflag, Size: header.Size, Mode: header.Mode & 0o777, ModTime: info.ModTime(), Linkname: link, Format: tar.FormatPAX}
@@ -151,16 +169,24 @@ func (m *mirror) scan(root *os.Root) (map[string]*tar.Header, map[string]entry, 
 	return headers, now, err
 }
 
+// addFile leaves out a file that has gone or that the user can't read, as a mount shown in place would.
 func addFile(archive *tar.Writer, root *os.Root, header *tar.Header) error {
-	if err := archive.WriteHeader(header); err != nil || header.Typeflag != tar.TypeReg {
-		return err
+	if header.Typeflag != tar.TypeReg {
+		return archive.WriteHeader(header)
 	}
-	file, err := root.Open(header.Name)
-	if err != nil {
+	file, err := root.OpenFile(header.Name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = io.CopyN(archive, file, header.Size)
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	if err = archive.WriteHeader(header); err == nil {
+		_, err = io.CopyN(archive, file, header.Size)
+	}
 	return err
 }
 
@@ -187,14 +213,18 @@ func (m *mirror) readArchive(ctx context.Context, r *room, file wire.File, visit
 			}
 		}
 	}
-	return fmt.Errorf("%s holds more than %d entries", m.Target, mostMirrored)
+	return fmt.Errorf("it holds over %d entries: %w", mostMirrored, ErrTooLarge)
 }
 
 func (m *mirror) pull(ctx context.Context, r *room) error {
-	now := map[string]entry{}
+	now, room := map[string]entry{}, r.plan.spec.Limits.Disk
 	err := m.readArchive(ctx, r, wire.File{Paths: []string{m.Target}, Outline: true}, func(name string, h *tar.Header, _ io.Reader) error {
 		_, _ = fmt.Sscan(h.PAXRecords[wire.OutlineSize], &h.Size)
-		now[name] = entryOf(h)
+		// A sparse file costs the sandbox nothing, and would cost the host its whole size.
+		if h.Size < 0 || h.Size > room {
+			return fmt.Errorf("with %s, its files are larger than the disk limit: %w", name, ErrTooLarge)
+		}
+		now[name], room = entryOf(h), room-h.Size
 		return nil
 	})
 	changed, removed := differences(m.agreed, now)
@@ -210,25 +240,35 @@ func (m *mirror) pull(ctx context.Context, r *room) error {
 		_ = root.RemoveAll(name)
 		delete(m.agreed, name)
 	}
-	request := wire.File{}
+	var wanted []string
 	for _, name := range changed {
 		if now[name].kind != tar.TypeDir {
-			request.Paths = append(request.Paths, path.Join(m.Target, name))
+			wanted = append(wanted, path.Join(m.Target, name))
 		} else if root.MkdirAll(name, 0o755) == nil {
 			m.agreed[name] = now[name]
 		}
 	}
-	room := 2 * r.plan.spec.Limits.Disk
-	return m.readArchive(ctx, r, request, func(name string, h *tar.Header, content io.Reader) error {
-		if room -= h.Size; room < 0 {
-			return ErrTooLarge
-		}
-		err := receive(root, name, h, content)
-		if err == nil {
+	for batch := range slices.Chunk(wanted, pathsInARequest) {
+		err := m.readArchive(ctx, r, wire.File{Paths: batch}, func(name string, h *tar.Header, content io.Reader) error {
+			listed, known := now[name]
+			if !known || listed.kind != h.Typeflag {
+				return nil
+			}
+			// A file may have grown since it was listed.
+			if room -= max(0, h.Size-listed.size); room < 0 {
+				return ErrTooLarge
+			}
+			if err := receive(root, name, h, content); err != nil {
+				return err
+			}
 			m.agreed[name] = entryOf(h)
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return err
-	})
+	}
+	return nil
 }
 
 // receive writes one file or link of a hostile archive.
@@ -236,9 +276,19 @@ func receive(root *os.Root, name string, h *tar.Header, content io.Reader) error
 	if h.Typeflag != tar.TypeReg && h.Typeflag != tar.TypeSymlink {
 		return nil
 	}
-	if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name)); err != nil {
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
+	// What is cut short must not land, or it would pass for the host's change and be sent back.
+	partial := ".glovebox-" + rand.Text()
+	defer func() { _ = root.Remove(partial) }()
+	if err := create(root, partial, h, content); err != nil {
+		return err
+	}
+	return errors.Join(root.RemoveAll(name), root.Rename(partial, name))
+}
+
+func create(root *os.Root, name string, h *tar.Header, content io.Reader) error {
 	if h.Typeflag == tar.TypeSymlink {
 		return root.Symlink(h.Linkname, name)
 	}
@@ -247,7 +297,7 @@ func receive(root *os.Root, name string, h *tar.Header, content io.Reader) error
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()), file.Close(), root.Chtimes(name, h.ModTime, h.ModTime))
+	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()|0o400), file.Close(), root.Chtimes(name, h.ModTime, h.ModTime))
 }
 
 // adoptMirrors makes this replica's review copies like the sandbox's own.

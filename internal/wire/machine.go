@@ -1,0 +1,28 @@
+package wire
+
+// Places in a microVM's initramfs, and the descriptors that the VMM's jail inherits and passes on.
+const (
+	MachineFile    = "/machine.json"
+	MachineModules = "/modules" // loaded in the order of their names
+
+	JailStreamFD, JailInitramfsFD = 4, 5
+	VMMStreamFD, VMMInitramfsFD   = 3, 4
+)
+
+// Machine is what the guest builds when it is the init of a microVM.
+type Machine struct {
+	Memory, Disk, Processes int64
+	CPUs                    float64
+	User                    int
+	Mounts                  []Bind            // each an empty folder that the host then fills
+	Files                   map[string]string // shown over the root disk's own
+}
+
+// MachineMountPoints are the folders that a root disk must have.
+var MachineMountPoints = []string{Workspace, "/tmp", "/var/tmp", "/dev", "/proc", "/sys/fs/cgroup", Decoys, Inbox}
+
+// Jail is a VMM's command line, and all that it may see of the host's files.
+type Jail struct {
+	Root Root
+	Argv []string
+}
