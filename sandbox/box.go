@@ -21,6 +21,7 @@ import (
 type Box struct {
 	ID, Backend, Image, Handle string
 	Languages                  []string
+	CopiesMounts               bool
 	Kernel                     string
 	Protections                []Protection
 
@@ -28,6 +29,8 @@ type Box struct {
 	session  *yamux.Session
 	idle     chan net.Conn
 	listener atomic.Pointer[Listener]
+	hearing  atomic.Int32
+	tripping sync.Mutex
 	ending   sync.Once
 	gone     *Gone
 	ended    chan struct{}
@@ -69,7 +72,7 @@ func Connect(ctx context.Context, description Description, id string, instance *
 		instance.Destroy()
 		return nil, err
 	}
-	b := &Box{ID: id, Backend: description.Name, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
+	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
 	go b.accept()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
@@ -103,7 +106,7 @@ func (b *Box) accept() {
 			})
 			return
 		}
-		if b.session.NumStreams() > mostGuestStreams {
+		if b.hearing.Add(1) > mostGuestStreams || b.session.NumStreams() > 2*mostGuestStreams {
 			b.Close("its guest opened too many streams")
 			return
 		}
@@ -112,6 +115,7 @@ func (b *Box) accept() {
 }
 
 func (b *Box) hear(stream net.Conn) {
+	defer b.hearing.Add(-1)
 	defer stream.Close()
 	var event wire.Event
 	_ = stream.SetReadDeadline(time.Now().Add(10 * time.Second))
@@ -123,6 +127,8 @@ func (b *Box) hear(stream net.Conn) {
 	if event.Proxy {
 		listener.Proxy(stream)
 	} else {
+		b.tripping.Lock()
+		defer b.tripping.Unlock()
 		listener.Tripwire(event.Tripwire, event.Detail)
 	}
 }

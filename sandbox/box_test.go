@@ -49,6 +49,10 @@ func TestAHostileGuestIsDestroyed(t *testing.T) {
 		"a frame beyond the window": func(raw net.Conn, _ *yamux.Session, _ net.Conn) {
 			_, _ = io.WriteString(raw, "\x00\x00\x00\x00\x00\x00\x00\x01\x7f\xff\xff\xffxx")
 		},
+		"a ping": func(raw net.Conn, _ *yamux.Session, _ net.Conn) {
+			_, _ = io.WriteString(raw, "\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x07")
+		},
+		"a million empty entries": replies(wire.Reply{Listing: &wire.Listing{Entries: make([]wire.Entry, 1e6)}}),
 		"a message of 4 GiB":      sends("M\xff\xff\xff\xff"),
 		"an unknown frame":        sends("?\x00\x00\x00\x00"),
 		"data nobody asked for":   sends("D\x00\x00\x00\x01x"),
@@ -57,7 +61,7 @@ func TestAHostileGuestIsDestroyed(t *testing.T) {
 		"endless effects":         replies(wire.Reply{Job: &wire.Job{Effects: wire.Effects{Created: make([]string, 5000)}}}),
 		"negative CPU time":       replies(wire.Reply{Usage: &wire.Usage{CPU: -1}}),
 		"a flood of streams": func(_ net.Conn, session *yamux.Session, _ net.Conn) {
-			for range 2 * mostGuestStreams {
+			for range 3 * mostGuestStreams {
 				_, _ = session.Open()
 			}
 		},

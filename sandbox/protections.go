@@ -34,6 +34,9 @@ var ProtectionNames = []string{
 // SharedKernel is the shortfall of every back end that runs on the host's kernel.
 var SharedKernel = Protection{"kernel", Absent, "shares the host's kernel; use runtime runsc or the microvm back end"}
 
+// UncountedSwap is the shortfall of a host whose cgroups don't count swap.
+var UncountedSwap = Protection{"memory", Weaker, "swap is not counted here; boot with swapaccount=1, or turn swap off"}
+
 // protections joins what the back end declares with what its guest found.
 func protections(description Description, facts wire.Facts, guardian wire.Guardian) []Protection {
 	short := slices.Clone(description.Shortfalls)

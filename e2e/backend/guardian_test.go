@@ -28,9 +28,9 @@ func TestReadingADecoyKillsTheRun(t *testing.T) {
 
 func TestWithoutDecoysTheSameReadPasses(t *testing.T) {
 	testkit.On(t, []testkit.Target{testkit.Raced}, func(t *testing.T, on testkit.Target) {
-		_, c := testkit.Serve(t, on, "guardian: {decoys: false, tripwires: [/etc/group]}")
+		_, c := testkit.Serve(t, on, "guardian: {decoys: false, tripwires: [/tmp/home/.aws/credentials]}")
 		c.Shell("cat /etc/shadow").Is("ok")
-		c.Shell("cat /etc/group").Is("killed")
+		c.Shell("cat ~/.aws/credentials").Is("killed")
 	})
 }
 

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -25,12 +27,16 @@ type decoys struct {
 
 func (g *guest) plantDecoys() error {
 	paths := slices.Clone(g.setup.Guardian.Tripwires)
+	for _, tripwire := range paths {
+		if err := plant(tripwire); err != nil {
+			return fmt.Errorf("guardian.tripwires: %w", err)
+		}
+	}
 	if g.setup.Guardian.Decoys {
 		// The back end gives /etc/shadow a file of this sandbox's own, where it can.
 		paths = append(paths, "/etc/shadow")
 		for _, name := range []string{"id_rsa", "aws-credentials"} {
-			path := wire.Decoys + "/" + name
-			if os.WriteFile(path, []byte(rand.Text()+"\n"), 0o444) == nil {
+			if path := wire.Decoys + "/" + name; plant(path) == nil {
 				paths = append(paths, path)
 			}
 		}
@@ -48,6 +54,8 @@ func (g *guest) plantDecoys() error {
 		if watch, err := unix.InotifyAddWatch(fd, path, unix.IN_OPEN); err == nil {
 			d.watched[int32(watch)] = path
 			g.facts.Decoys = append(g.facts.Decoys, path)
+		} else if path != "/etc/shadow" {
+			return fmt.Errorf("watching the decoy %s: %w", path, err)
 		}
 	}
 	raw, err := os.NewFile(uintptr(fd), "").SyscallConn()
@@ -61,6 +69,14 @@ func (g *guest) plantDecoys() error {
 		})
 	}()
 	return nil
+}
+
+// plant makes a file of this sandbox's own. One that others could open would get this sandbox killed for them.
+func plant(name string) error {
+	if name = filepath.Clean(name); !strings.HasPrefix(name, "/tmp/") && !strings.HasPrefix(name, wire.Decoys+"/") {
+		return fmt.Errorf("%s is not under /tmp, %s or %s, where a decoy can be planted", name, wire.Home, wire.Decoys)
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(rand.Text()+"\n"), 0o444))
 }
 
 // checkDecoys also runs as each job ends, so that a quick read can't slip out with its result.

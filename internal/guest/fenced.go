@@ -20,8 +20,7 @@ import (
 
 // fenced is the launcher's own side: the process that all user code descends from.
 type fenced struct {
-	env     []string
-	forking sync.Mutex
+	env []string
 }
 
 func runLauncher() error {
@@ -114,11 +113,6 @@ func (f *fenced) spawn(run *wire.Run, descriptors []int) (int, error) {
 	attributes := &syscall.ProcAttr{Dir: run.Dir, Env: f.env, Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_PARENT}}
 	for _, fd := range descriptors {
 		attributes.Files = append(attributes.Files, uintptr(fd))
-	}
-	f.forking.Lock()
-	defer f.forking.Unlock()
-	if err := setTag(0, run.Tag); err != nil {
-		return 0, err
 	}
 	pid, err := syscall.ForkExec(program, argv, attributes)
 	switch {

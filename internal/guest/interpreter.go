@@ -207,11 +207,28 @@ func (g *guest) interrupt(in *interpreter, j *job, pid int) ending {
 	select {
 	case end := <-in.endings:
 		g.killTree(j, 0, pid)
-		return end
+		if !g.staysBusy(pid) {
+			return end
+		}
 	case <-time.After(time.Second):
 	case <-in.exited:
 	}
 	g.killTree(j, pid, 0)
 	<-in.exited
 	return ending{exitCode: 128 + int(unix.SIGKILL), lostVariables: true}
+}
+
+// staysBusy reports whether an interpreter that says it has stopped goes on working, as its threads may.
+func (g *guest) staysBusy(pid int) bool {
+	used := func() time.Duration {
+		time.Sleep(100 * time.Millisecond)
+		for _, p := range g.userProcesses() {
+			if p.pid == pid {
+				return p.cpu
+			}
+		}
+		return 0
+	}
+	before := used()
+	return used()-before > 10*time.Millisecond
 }

@@ -122,6 +122,7 @@ func (g *guest) admit(run *wire.Run) (*job, error) {
 		return nil, fmt.Errorf("%d jobs are running in this sandbox, which is the most; wait for one, or use stop_job", running)
 	}
 	g.started++
+	g.stayAwake()
 	j := &job{id: run.Job, tag: idleTag + g.started, began: time.Now(), halt: make(chan struct{}), done: make(chan struct{})}
 	j.output.keep = run.Output + wire.Margin
 	j.effects = g.observer.begin(j.tag)
@@ -191,7 +192,7 @@ func stdinOf(text []byte) (int, error) {
 
 // killTree kills root, all that carries the job's tag, and all that carries no known tag, but never spare.
 func (g *guest) killTree(j *job, root, spare int) {
-	others := map[uint64]bool{idleTag: true}
+	others := map[uint64]bool{}
 	for _, other := range g.allJobs() {
 		others[other.tag] = other != j
 	}
@@ -283,6 +284,7 @@ func (g *guest) usageOf(processes []process) wire.Usage {
 		usage.CPU += p.cpu
 		usage.Memory += p.resident
 	}
+	usage.CPU = max(usage.CPU, g.counters.cpu())
 	return usage
 }
 

@@ -23,8 +23,9 @@ import (
 type launcher struct {
 	mu       sync.Mutex
 	control  *net.UnixConn
-	exited   <-chan unix.WaitStatus
+	exited   <-chan struct{}
 	pid      atomic.Int64
+	tagging  sync.Mutex
 	spawning atomic.Int32
 	cpu      atomic.Int64 // of file operations and the children that it reaped, when last looked at
 }
@@ -46,8 +47,10 @@ func (g *guest) ensureLauncher() error {
 			return unix.Kill(int(l.pid.Load()), unix.SIGCONT)
 		}
 	}
-	// User code must not run while a launcher has yet to fence itself.
-	defer g.procs.pause()()
+	// User code must not reach a launcher that has yet to fence itself. Landlock sees to that, where there is one.
+	if g.ready.Load() && g.facts.Landlock == 0 {
+		g.killWhere(func(process) bool { return true })
+	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -64,12 +67,19 @@ func (g *guest) ensureLauncher() error {
 		return fmt.Errorf("starting the launcher: %w", err)
 	}
 	l.pid.Store(int64(pid))
+	dead := make(chan struct{})
+	go func() {
+		// Its id may pass to a user process, which must not be spared in its place.
+		<-exited
+		close(dead)
+		l.pid.CompareAndSwap(int64(pid), 0)
+	}()
 	if err := g.greet(control); err != nil {
 		control.Close()
 		_ = unix.Kill(pid, unix.SIGKILL)
 		return fmt.Errorf("fencing the launcher: %w", err)
 	}
-	l.control, l.exited = control, exited
+	l.control, l.exited = control, dead
 	return nil
 }
 
@@ -81,7 +91,7 @@ func (g *guest) greet(control *net.UnixConn) error {
 	}
 	defer conn.Close()
 	setup := wire.Setup{Env: g.setup.Env, Mounts: g.setup.Mounts, NoSetuid: g.setup.NoSetuid, Limits: g.setup.Limits,
-		Guardian: g.setup.Guardian, Runtime: wire.Runtime{RlimitProcs: g.setup.Runtime.RlimitProcs}}
+		Guardian: g.setup.Guardian, Runtime: wire.Runtime{RlimitProcs: g.setup.Runtime.RlimitProcs, LastThread: g.lastThread}}
 	reply, err := exchange(conn, wire.Request{Op: wire.OpSetup, Setup: &setup})
 	if err != nil {
 		return err
@@ -142,9 +152,16 @@ func exchange(conn *os.File, request wire.Request) (wire.Reply, error) {
 // spawn starts a program behind the fence, as the guest's own child. It closes the descriptors.
 func (g *guest) spawn(run wire.Run, descriptors ...int) (int, <-chan unix.WaitStatus, error) {
 	defer closeAll(descriptors)
+	// The child inherits the launcher's tag, which the filter lets only the guest set.
+	g.launcher.tagging.Lock()
+	defer g.launcher.tagging.Unlock()
 	conn, err := g.dialLauncher(descriptors...)
 	if err != nil {
 		return 0, nil, err
+	}
+	if pid := int(g.launcher.pid.Load()); pid == 0 || setTag(pid, run.Tag) != nil {
+		conn.Close()
+		return 0, nil, errLauncherGone
 	}
 	g.launcher.spawning.Add(1)
 	defer g.launcher.spawning.Add(-1)

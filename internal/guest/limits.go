@@ -4,6 +4,7 @@ package guest
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -14,18 +15,33 @@ import (
 )
 
 // limitCounters reads the kernel's counts of memory kills and refused forks, so that a result can name its cause.
-type limitCounters struct{ memory, processes counter }
+type limitCounters struct{ memory, processes, cpuMicros, cpuNanos counter }
 
 type counter struct {
-	mu   sync.Mutex
-	fd   int
-	key  string
-	last int64
+	mu          sync.Mutex
+	fd          int
+	key         string
+	first, last int64
 }
 
 func (c *limitCounters) open() {
 	c.memory.open("oom_kill ", "/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 	c.processes.open("max ", "/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events")
+	c.cpuMicros.open("usage_usec ", "/sys/fs/cgroup/cpu.stat")
+	c.cpuNanos.open("", "/sys/fs/cgroup/cpuacct/cpuacct.usage", "/sys/fs/cgroup/cpu/cpuacct.usage")
+}
+
+// cpu is the cgroup's count, which also has the children that nobody waited for. It is 0 without a cgroup.
+func (c *limitCounters) cpu() time.Duration {
+	return time.Duration(c.cpuMicros.growth())*time.Microsecond + time.Duration(c.cpuNanos.growth())
+}
+
+// growth is how much the count has risen since it was opened.
+func (c *counter) growth() int64 {
+	c.rose()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.last - c.first
 }
 
 func (c *limitCounters) memoryKill() bool { return c.memory.rose() }
@@ -35,6 +51,7 @@ func (c *counter) open(key string, paths ...string) {
 		if fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 			c.fd, c.key = fd, key
 			c.rose()
+			c.first = c.last
 			return
 		}
 	}
@@ -42,7 +59,7 @@ func (c *counter) open(key string, paths ...string) {
 
 // rose reports whether the count grew since it was last asked.
 func (c *counter) rose() bool {
-	if c.key == "" {
+	if c.fd == 0 {
 		return false
 	}
 	c.mu.Lock()
@@ -151,4 +168,31 @@ func (g *guest) overLimit(culprit process, limit string) {
 		}
 	}
 	g.killWhere(func(p process) bool { return p.pid == culprit.pid || tagOf(p.pid) == tag })
+}
+
+// stayAwake puts off the time when code that no call accounts for, such as an interpreter's own threads, is
+// stopped until the next call. The guest's lock is held.
+func (g *guest) stayAwake() {
+	if g.procs.resting.Swap(false) {
+		g.procs.thaw()
+	}
+	period := 2 * max(g.setup.Limits.Leftovers, time.Second)
+	if g.rest != nil {
+		g.rest.Reset(period)
+		return
+	}
+	g.rest = time.AfterFunc(period, func() {
+		before := g.usageOf(g.userProcesses()).CPU
+		time.Sleep(time.Second)
+		processes := g.userProcesses()
+		active := g.usageOf(processes).CPU-before > 10*time.Millisecond || slices.ContainsFunc(processes, func(p process) bool { return p.threads > 1 })
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if active && !slices.ContainsFunc(g.jobs, (*job).running) {
+			g.procs.resting.Store(true)
+			g.freeze()
+			return
+		}
+		g.rest.Reset(period)
+	})
 }

@@ -8,13 +8,16 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
 
 // A process belongs to the job whose tag it carries. The tag is the soft limit on resident memory, which Linux
-// ignores, and which survives fork, exec and setsid. A process with an unknown tag is killed along with
+// ignores, and which survives fork, exec and setsid. The filter keeps code from changing it. A process with an unknown tag is killed along with
 // whichever job is stopped next.
 const (
 	tagResource = unix.RLIMIT_RSS
@@ -40,15 +43,16 @@ func tagOf(pid int) uint64 {
 type process struct {
 	pid, parent, threads int
 	name                 string
-	zombie               bool
+	zombie, awake        bool
 	cpu                  time.Duration // its own and that of the children it reaped
 	resident             int64
 }
 
 // procTable lists, stops and kills the sandbox's processes.
 type procTable struct {
-	mu     sync.Mutex
-	frozen chan struct{} // closed to thaw
+	mu      sync.Mutex
+	frozen  chan struct{} // closed to thaw
+	resting atomic.Bool   // frozen only for want of a job
 }
 
 func (*procTable) init() error {
@@ -116,7 +120,10 @@ func (g *guest) userProcesses() []process {
 			pid: pid, parent: int(field(4)), threads: int(field(20)), name: string(stat[open+1 : closing]),
 			cpu: time.Duration(field(14)+field(15)+field(16)+field(17)) * tick, resident: field(24) * int64(os.Getpagesize()),
 		}
-		p.zombie = fields[0][0] == 'Z' && p.threads <= 1
+		p.zombie, p.awake = fields[0][0] == 'Z' && p.threads <= 1, fields[0][0] == 'R' || fields[0][0] == 'S'
+		if fields[0][0] == 'Z' && !p.zombie {
+			p.resident = residentByThread(pid)
+		}
 		if pid == int(g.launcher.pid.Load()) {
 			g.launcher.cpu.Store(int64(p.cpu))
 		} else if p.parent != 0 {
@@ -124,6 +131,15 @@ func (g *guest) userProcesses() []process {
 		}
 	}
 	return found
+}
+
+// residentByThread measures a process whose main thread has ended, which shows no memory of its own.
+func residentByThread(pid int) (resident int64) {
+	var buffer [2048]byte
+	for _, thread := range numberedEntries("/proc/" + strconv.Itoa(pid) + "/task") {
+		resident = max(resident, valueAfter(readSmall("/proc/"+strconv.Itoa(thread)+"/status", buffer[:]), "VmRSS:")<<10)
+	}
+	return resident
 }
 
 // pause stops every process at once, so that none can fork out of sight, and returns the way to go on.
@@ -155,8 +171,9 @@ func (g *guest) killWhere(doomed func(process) bool) {
 	}
 }
 
-// freeze keeps every process stopped, even one that set a timer to continue itself.
-func (t *procTable) freeze() {
+// freeze keeps every process stopped. If one has set a timer to continue itself, all are killed.
+func (g *guest) freeze() {
+	t := &g.procs
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.frozen != nil {
@@ -166,13 +183,32 @@ func (t *procTable) freeze() {
 	t.frozen = thawed
 	_ = unix.Kill(-1, unix.SIGSTOP)
 	go func() {
-		for {
+		// On a busy machine a process may take a while to notice that it is stopped.
+		const mostAwakeRounds, mostCPU = 10, 50 * time.Millisecond
+		awake, spent, born := map[int]int{}, map[int]time.Duration{}, 0
+		for round := 0; ; round++ {
+			time.Sleep(100 * time.Millisecond)
+			processes := g.userProcesses()
 			select {
 			case <-thawed:
 				return
-			case <-time.After(100 * time.Millisecond):
-				t.pause()()
+			default:
 			}
+			for _, p := range processes {
+				if _, known := spent[p.pid]; !known {
+					spent[p.pid] = p.cpu
+					born += min(round, 1)
+				}
+				if p.awake {
+					awake[p.pid]++
+				}
+				if awake[p.pid] > mostAwakeRounds || born > mostAwakeRounds || p.cpu-spent[p.pid] > mostCPU {
+					g.killEverything(wire.StopGuardian, "running while its sandbox was frozen")
+					clear(awake)
+					break
+				}
+			}
+			t.pause()()
 		}
 	}()
 }

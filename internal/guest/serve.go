@@ -10,6 +10,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/yamux"
 
@@ -18,17 +19,19 @@ import (
 )
 
 type guest struct {
-	setup    *wire.Setup
-	facts    wire.Facts
-	ready    atomic.Bool
-	session  atomic.Pointer[yamux.Session]
-	children *reaper
-	launcher launcher
-	procs    procTable
-	observer observer
-	counters limitCounters
-	decoys   decoys
-	wake     chan struct{} // tells the watchdog that a job began
+	setup      *wire.Setup
+	facts      wire.Facts
+	ready      atomic.Bool
+	session    atomic.Pointer[yamux.Session]
+	children   *reaper
+	launcher   launcher
+	procs      procTable
+	observer   observer
+	counters   limitCounters
+	decoys     decoys
+	lastThread int
+	rest       *time.Timer
+	wake       chan struct{} // tells the watchdog that a job began
 
 	mu           sync.Mutex
 	jobs         []*job
@@ -108,7 +111,8 @@ func (g *guest) answer(stream io.Reader, request *wire.Request) (wire.Reply, err
 		}
 		return wire.Reply{Job: g.await(j, request.Run)}, nil
 	case wire.OpFreeze:
-		g.procs.freeze()
+		g.procs.resting.Store(false)
+		g.freeze()
 	case wire.OpThaw:
 		g.procs.thaw()
 	case wire.OpKill:

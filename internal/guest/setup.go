@@ -41,10 +41,9 @@ func (g *guest) prepare(setup *wire.Setup) error {
 		return err
 	}
 	go g.children.run()
-	if setup.Runtime.WatchProcesses {
-		// On gVisor only the filter shields the guest's threads, and it covers those older than the launcher.
-		reserveThreads(12)
-	}
+	// The filter shields the threads that exist now.
+	reserveThreads(8)
+	g.lastThread = slices.Max(append(numberedEntries("/proc/self/task"), 1))
 	if err := g.ensureLauncher(); err != nil {
 		return err
 	}
@@ -52,7 +51,6 @@ func (g *guest) prepare(setup *wire.Setup) error {
 	if warm := g.interpreter(setup.Warm); warm != nil && installed(warm.argv[0]) {
 		_ = g.launch(warm)
 	}
-	reserveThreads(6)
 	g.counters.open()
 	g.observer.watchWorkspace(setup)
 	if err := errors.Join(g.plantDecoys(), g.listenForProxy()); err != nil {

@@ -88,7 +88,14 @@ func (r *room) settle(scope *Scope, witness Witness) {
 	r.box.Listen(sandbox.Listener{Proxy: r.session.Serve, Tripwire: func(kind, detail string) { (*r.witness.Load()).Tripwire(kind, detail) }})
 	w.mu.Lock()
 	c.rooms = append(c.rooms, r)
+	frozen := c.frozen
 	w.mu.Unlock()
+	if frozen {
+		_, _ = r.do(w.ctx, wire.Request{Op: wire.OpFreeze})
+	}
+	if len(r.plan.spec.Mounts) > 0 {
+		w.workers.Go(r.patrol)
+	}
 	w.touch()
 }
 

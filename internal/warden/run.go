@@ -36,7 +36,8 @@ func (v *Visit) Run(ctx context.Context, run wire.Run, options RunOptions) (*wir
 		return nil, err
 	}
 	r.witness.Store(&v.Witness)
-	if options.Source != nil {
+	began := time.Now()
+	if err = v.stillStands(ctx); err == nil && options.Source != nil {
 		_, err = r.do(ctx, wire.Request{Op: wire.OpWrite, File: options.Source})
 	}
 	var job *wire.Job
@@ -50,7 +51,7 @@ func (v *Visit) Run(ctx context.Context, run wire.Run, options RunOptions) (*wir
 	}
 	switch {
 	case err == nil && job.Running:
-		v.follow(r, run.Job, run.Timeout-job.Duration)
+		v.follow(r, run.Job, run.Timeout-time.Since(began))
 	case options.Fresh:
 		v.retire(r)
 	}
@@ -117,6 +118,9 @@ func (v *Visit) wait(ctx context.Context, r *room, op wire.Op, run wire.Run, opt
 		if reply.Job == nil {
 			r.box.Close("its guest broke the protocol")
 			return nil, r.box.Gone()
+		}
+		if op == wire.OpStart && reply.Job.Stopped != wire.StopRevoked {
+			v.remember()
 		}
 		if !reply.Job.Running || run.Detach {
 			used, _ := r.charge(reply.Job.Usage)

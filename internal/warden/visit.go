@@ -62,12 +62,7 @@ func (w *Warden) Enter(claim Claim) *Visit {
 	}
 	c.labels, c.withheld = union(c.labels, claim.Scope.labels()), claim.Withheld
 	c.visits, c.calls, c.lastUsed, c.witness = c.visits+1, c.calls+1, time.Now(), claim.Witness
-	if id := lastLink(a); c.tokens[id] == nil {
-		if len(c.tokens) >= mostTokens {
-			delete(c.tokens, oldest(c.tokens))
-		}
-		c.tokens[id] = a
-	}
+	c.keep(a)
 	if !a.Expires.Before(c.latest.Expires) || c.tokens[lastLink(c.latest)] == nil {
 		c.latest = a
 	}
@@ -80,6 +75,36 @@ func (w *Warden) Enter(claim Claim) *Visit {
 		c.broadcast(wire.Request{Op: wire.OpThaw})
 	}
 	return &Visit{Claim: claim, cell: c}
+}
+
+// keep has the supervisor watch a token. The warden's lock is held.
+func (c *Cell) keep(a *capabilities.Authority) {
+	if id := lastLink(a); c.tokens[id] == nil {
+		if len(c.tokens) >= mostTokens {
+			delete(c.tokens, oldest(c.tokens))
+		}
+		c.tokens[id] = a
+	}
+}
+
+// remember covers code that started just after its token's revocation was dealt with.
+func (v *Visit) remember() {
+	v.cell.warden.mu.Lock()
+	defer v.cell.warden.mu.Unlock()
+	v.cell.keep(v.Authority)
+}
+
+// stillStands checks the token again, since getting a sandbox can take long.
+func (v *Visit) stillStands(ctx context.Context) error {
+	a := v.Authority
+	if time.Now().After(v.Latest().Expires) {
+		return &Refusal{"the token expired before the sandbox was ready"}
+	}
+	err := v.cell.warden.Store.Standing(ctx, a.Subject, a.IssuedAt, LinkIDs(a))
+	if errors.Is(err, store.ErrRevoked) || errors.Is(err, store.ErrSuspended) {
+		return &Refusal{err.Error()}
+	}
+	return err
 }
 
 func lastLink(a *capabilities.Authority) string { return a.Links[len(a.Links)-1].ID }
@@ -179,6 +204,10 @@ func (v *Visit) Pipe(ctx context.Context, run wire.Run) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := v.stillStands(ctx); err != nil {
+		return nil, err
+	}
+	defer v.remember()
 	conn, err := r.box.Pipe(ctx, run)
 	return conn, v.mourn(err)
 }

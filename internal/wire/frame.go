@@ -84,6 +84,11 @@ func Receive(r io.Reader, limit int, v any, data io.Writer) error {
 		case err != nil:
 			return err
 		case kind == Message:
+			// A few bytes of JSON can stand for a much larger value.
+			const mostValues = 400000
+			if _, isReply := v.(*Reply); isReply && bytes.Count(payload, []byte(",")) > mostValues {
+				return fmt.Errorf("%w: a message of too many values", ErrProtocol)
+			}
 			if err := json.Unmarshal(payload, v); err != nil {
 				return fmt.Errorf("%w: a malformed message", ErrProtocol)
 			}

@@ -103,7 +103,7 @@ type Limits struct {
 type Guardian struct {
 	Trace     string // off, programs or full
 	Decoys    bool
-	Tripwires []string // more files that must not be opened
+	Tripwires []string // more decoys to plant
 	KillOnSSH bool
 }
 
@@ -113,6 +113,7 @@ type Runtime struct {
 	WatchMemory    bool  // no cgroup holds memory
 	WatchProcesses bool  // nothing else holds the process count
 	RlimitProcs    bool  // the user id is this sandbox's alone, so RLIMIT_NPROC counts only it
+	LastThread     int   // set by the guest for its launcher: the ids up to this are its own threads'
 	PinCPUs        int
 	User           int // the user to become, when the guest starts as root
 }
@@ -171,6 +172,7 @@ const (
 	StopGuardian = "guardian"
 	StopRevoked  = "revoked"
 	StopBudget   = "budget"
+	StopUnsafe   = "stopped to protect the host"
 )
 
 // Job is the state of a run.

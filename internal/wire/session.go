@@ -30,13 +30,32 @@ func Session(conn io.ReadWriteCloser, host bool) (*yamux.Session, error) {
 type joiner struct {
 	io.ReadWriteCloser
 	reader *bufio.Reader
+	unread int64 // of the frame being read
 	held   []byte
 }
 
-func (j *joiner) Read(p []byte) (int, error) { return j.reader.Read(p) }
+const headerSize, typeData, typePing = 12, 0, 2
+
+// Read refuses pings. Neither side sends any, and yamux would start a goroutine for each.
+func (j *joiner) Read(p []byte) (int, error) {
+	if j.unread == 0 {
+		header, err := j.reader.Peek(headerSize)
+		if err != nil {
+			return 0, err
+		}
+		if j.unread = headerSize; header[1] == typePing {
+			return 0, ErrProtocol
+		} else if header[1] == typeData {
+			j.unread += int64(binary.BigEndian.Uint32(header[8:]))
+		}
+	}
+	n, err := j.reader.Read(p[:min(int64(len(p)), j.unread)])
+	j.unread -= int64(n)
+	return n, err
+}
 
 func (j *joiner) Write(p []byte) (int, error) {
-	const headerSize, typeData, smallBody = 12, 0, 16 << 10
+	const smallBody = 16 << 10
 	if len(j.held) > 0 {
 		header := j.held
 		j.held = j.held[:0]

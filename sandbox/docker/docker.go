@@ -70,6 +70,9 @@ func (d *Daemon) Backend(ctx context.Context, options Options) (sandbox.Backend,
 		}
 	}
 	lacks(!info.MemoryLimit, "memory", sandbox.Weaker, "the daemon has no memory cgroup, so it is polled")
+	if info.MemoryLimit && !info.SwapLimit {
+		b.short = append(b.short, sandbox.UncountedSwap)
+	}
 	lacks(!info.PidsLimit || b.gVisor(), "process_count", sandbox.Weaker, "polled, so a burst can overshoot")
 	lacks(!info.CPUCfsQuota, "cpu", sandbox.Absent, "the daemon has no CPU cgroup")
 	lacks(b.gVisor(), "guest", sandbox.Weaker, "gVisor does not shield PID 1: code that finds a way around the filter can end its own sandbox")
@@ -200,7 +203,7 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 		host.Mounts = append(append(host.Mounts, files...), mounts...)
 	}
 	_, err := b.api.ContainerCreate(ctx, config, host, nil, nil, name)
-	if err != nil && strings.Contains(err.Error(), string(stage)) && strings.Contains(err.Error(), "does not exist") && !b.apart.Swap(true) {
+	if err != nil && stage.unseen(err) && !b.apart.Swap(true) {
 		return b.create(ctx, name, from, volume, stage, spec)
 	}
 	if err != nil {

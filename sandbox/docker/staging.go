@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/docker/docker/api/types/mount"
 
@@ -36,6 +37,16 @@ func (s staging) systemFiles(uid, gid int) ([]mount.Mount, error) {
 		binds = append(binds, bind(source, target, false))
 	}
 	return binds, nil
+}
+
+// unseen reports whether the daemon failed to find one of the system files, which are certainly there.
+func (s staging) unseen(err error) bool {
+	for target := range sandbox.SystemFiles(0, 0) {
+		if strings.HasSuffix(err.Error(), "does not exist: "+filepath.Join(string(s), path.Base(target))) {
+			return true
+		}
+	}
+	return false
 }
 
 // mounts gives the binds for the user's folders. Where the runtime reaches no socket of the host's anyway, and

@@ -39,7 +39,8 @@ func ownCgroups() *cgroups {
 	for line := range strings.Lines(string(membership)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		for controller := range strings.SplitSeq(fields[1], ",") {
-			if c.unified && controller == "" || controller == "memory" || controller == "pids" || controller == "cpu" {
+			// Most hosts mount cpuacct with cpu, and then it needs no folder of its own.
+			if c.unified && controller == "" || controller == "memory" || controller == "pids" || controller == "cpu" || fields[1] == "cpuacct" {
 				c.parents[controller] = strings.TrimSuffix(filepath.Join(cgroupRoot, controller, fields[2]), "/glovebox-server")
 			}
 		}
@@ -54,7 +55,7 @@ func findCgroups() *cgroups {
 			return nil
 		}
 	}
-	if c.unified && c.delegate() == nil || !c.unified && len(c.parents) == 3 {
+	if c.unified && c.delegate() == nil || !c.unified && c.parents["memory"] != "" && c.parents["pids"] != "" && c.parents["cpu"] != "" {
 		return c
 	}
 	return nil
@@ -212,4 +213,11 @@ func Sweep() {
 			}
 		}
 	}
+}
+
+// swapIsUncounted reports whether a sandbox could pass its memory limit by swapping.
+func (c *cgroups) swapIsUncounted() bool {
+	swaps, _ := os.ReadFile("/proc/swaps")
+	counters, _ := filepath.Glob(filepath.Join(c.parents["memory"]+c.parents[""], "memory.*sw*.*"))
+	return strings.Count(string(swaps), "\n") > 1 && len(counters) == 0
 }

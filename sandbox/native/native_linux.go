@@ -27,6 +27,7 @@ type backend struct {
 	options Options
 	system  *system
 	cgroups *cgroups // nil when none can be written
+	swaps   bool
 
 	mu    sync.Mutex
 	guest *os.File
@@ -41,7 +42,9 @@ func New(options Options) (sandbox.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &backend{options: options, system: system, cgroups: findCgroups()}, nil
+	b := &backend{options: options, system: system, cgroups: findCgroups()}
+	b.swaps = b.cgroups != nil && b.cgroups.swapIsUncounted()
+	return b, nil
 }
 
 func (b *backend) Describe() sandbox.Description {
@@ -50,7 +53,9 @@ func (b *backend) Describe() sandbox.Description {
 		const fix = "; for a cgroup, start Glovebox under `systemd-run --user --scope -p Delegate=yes`"
 		description.Shortfalls = append(description.Shortfalls,
 			sandbox.Protection{Name: "memory", Level: sandbox.Weaker, How: "polled, so a burst can overshoot, and files in memory are not counted" + fix},
-			sandbox.Protection{Name: "cpu", Level: sandbox.Weaker, How: "pinned to whole CPUs, which code can undo" + fix})
+			sandbox.Protection{Name: "cpu", Level: sandbox.Weaker, How: "pinned to whole CPUs, which code can undo, and budgets miss children that nobody waits for" + fix})
+	} else if b.swaps {
+		description.Shortfalls = append(description.Shortfalls, sandbox.UncountedSwap)
 	}
 	return description
 }
@@ -158,7 +163,7 @@ func isolation() *syscall.SysProcAttr {
 		// Root's groups must be dropped; an ordinary user's can't be.
 		GidMappingsEnableSetgroups: idmap.Needed(),
 		Credential:                 &syscall.Credential{Uid: sandboxUser, Gid: sandboxUser, NoSetGroups: !idmap.Needed()},
-		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN},
+		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE},
 		Setsid:                     true,
 	}
 }

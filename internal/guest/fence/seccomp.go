@@ -4,7 +4,6 @@ package fence
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -65,14 +64,22 @@ func rules(setup *wire.Setup, trace bool) []rule {
 		// Another process's limits can be read but not set: it may be the guest.
 		fail(unix.EPERM, "prlimit64", differs(0, 0), differs(2, 0)),
 		fail(unix.EPERM, "prlimit64", differs(0, 0), test{argument: 2, jump: unix.BPF_JEQ, not: true, high: true}),
+		// This limit is the tag that ties a process to its job.
+		fail(unix.EPERM, "setrlimit", equals(0, unix.RLIMIT_RSS)),
+		fail(unix.EPERM, "prlimit64", equals(1, unix.RLIMIT_RSS), differs(2, 0)),
+		fail(unix.EPERM, "prlimit64", equals(1, unix.RLIMIT_RSS), test{argument: 2, jump: unix.BPF_JEQ, not: true, high: true}),
+		// A whole user's priority is the guest's too.
+		fail(unix.EPERM, "setpriority", equals(0, unix.PRIO_USER)),
+		fail(unix.EPERM, "ioprio_set", equals(0, 3)),
 	}
-	// The guest and its first threads have the ids below the launcher's. gVisor does not shield PID 1 by itself.
-	guest := []test{differs(0, 0), {jump: unix.BPF_JGE, value: uint32(os.Getpid()), not: true}}
-	if os.Getpid() < 2*wire.OwnTasks {
-		for _, call := range strings.Fields("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open") {
-			list = append(list, fail(unix.EPERM, call, guest...))
-		}
+	// gVisor does not shield PID 1 from signals, and no kernel shields it from being starved of the CPU.
+	isGuest := func(argument int) []test {
+		return []test{differs(argument, 0), {argument: argument, jump: unix.BPF_JGT, value: uint32(setup.Runtime.LastThread), not: true}}
 	}
+	for _, call := range strings.Fields("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open sched_setscheduler sched_setattr sched_setparam sched_setaffinity") {
+		list = append(list, fail(unix.EPERM, call, isGuest(0)...))
+	}
+	list = append(list, fail(unix.EPERM, "setpriority", isGuest(1)...), fail(unix.EPERM, "ioprio_set", isGuest(1)...))
 	if setup.NoSetuid {
 		const setID, creating = unix.S_ISUID | unix.S_ISGID, unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
 		for call, mode := range map[string]int{"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2} {

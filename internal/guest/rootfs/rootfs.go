@@ -49,6 +49,9 @@ func Enter(root *wire.Root, user int) error {
 	if err := errors.Join(unix.Sethostname([]byte("glovebox")), loopbackUp()); err != nil {
 		return err
 	}
+	// The host counts these for all of a user's sandboxes together, so none may take them all.
+	_ = os.WriteFile("/proc/sys/user/max_inotify_instances", []byte("16"), 0)
+	_ = os.WriteFile("/proc/sys/user/max_inotify_watches", []byte("65536"), 0)
 	return dropPrivileges(user)
 }
 
