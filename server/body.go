@@ -52,7 +52,7 @@ func (l *loads) take(w http.ResponseWriter, tenant string, size int64) (release 
 type steadyReader struct {
 	body    io.Reader
 	control *http.ResponseController
-	began   time.Time
+	waited  time.Duration // for the client only: time that the sandbox takes is not held against it
 	read    int64
 }
 
@@ -62,12 +62,10 @@ func steady(w http.ResponseWriter, r *http.Request, limit int64) io.Reader {
 
 func (s *steadyReader) Read(p []byte) (int, error) {
 	const slowest = 16 << 10
-	if s.began.IsZero() {
-		s.began = time.Now()
-	}
-	earned := time.Until(s.began.Add(stallPatience + time.Duration(s.read/slowest)*time.Second))
-	_ = s.control.SetReadDeadline(time.Now().Add(min(stallPatience, earned)))
+	began, earned := time.Now(), stallPatience+time.Duration(s.read/slowest)*time.Second-s.waited
+	_ = s.control.SetReadDeadline(began.Add(min(stallPatience, earned)))
 	n, err := s.body.Read(p)
+	s.waited += time.Since(began)
 	if s.read += int64(n); errors.Is(err, io.EOF) {
 		// The server goes on reading, to notice a client that leaves.
 		_ = s.control.SetReadDeadline(time.Time{})
@@ -78,9 +76,8 @@ func (s *steadyReader) Read(p []byte) (int, error) {
 // readMessage reads a JSON body within the limits, or else refuses it.
 func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (message []byte, release func(), ok bool) {
 	limit := t.gate.Config.HTTP.MaxBody
-	tooLarge := func() {
-		w.Header().Set("Connection", "close")
-		refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a message can be at most "+limit.String()+"; send files with PUT /files/PATH")
+	advice := func() string {
+		return "a message can be at most " + limit.String() + "; send files with PUT /files/PATH"
 	}
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		refuse(w, http.StatusUnsupportedMediaType, "invalid_request", "send Content-Type: application/json")
@@ -88,7 +85,7 @@ func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (
 	}
 	size := r.ContentLength
 	if size > int64(limit) {
-		tooLarge()
+		refuseBody(w, &http.MaxBytesError{}, advice())
 		return nil, nil, false
 	} else if size < 0 {
 		size = int64(limit)
@@ -107,13 +104,18 @@ func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (
 		return body.Bytes(), release, ok
 	}
 	release()
+	refuseBody(w, err, advice())
+	return nil, nil, false
+}
+
+// refuseBody answers a body that could not be read. advice is for one that is too large.
+func refuseBody(w http.ResponseWriter, err error, advice string) {
+	w.Header().Set("Connection", "close")
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		tooLarge()
+		refuse(w, http.StatusRequestEntityTooLarge, "too_large", advice)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		w.Header().Set("Connection", "close")
 		refuse(w, http.StatusRequestTimeout, "timeout", "the body stalled")
 	} else {
 		refuse(w, http.StatusBadRequest, "invalid_request", "the body was cut short")
 	}
-	return nil, nil, false
 }

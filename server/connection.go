@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -12,6 +13,8 @@ import (
 // or an answer behind it is never held up.
 const mostInFlight = 256
 
+var errWithdrawn = errors.New("the client cancelled the request")
+
 // connection is a client with one lasting way to reach it: stdio, or an SSE stream.
 type connection struct {
 	session
@@ -19,6 +22,9 @@ type connection struct {
 	send     func(message any) error
 	inFlight chan struct{}
 	handlers sync.WaitGroup
+	// cancels is filled in the order of arrival. mcp-go learns of a request only once its goroutine runs, and
+	// would lose a cancellation that comes right behind it.
+	cancels sync.Map
 }
 
 func newConnection(ctx context.Context, send func(any) error) *connection {
@@ -32,11 +38,15 @@ func (s *Server) receive(c *connection, token, transport string, message []byte,
 	if refusal == nil && e.isRequest() {
 		select {
 		case c.inFlight <- struct{}{}:
+			ctx, cancel := context.WithCancelCause(c.ctx)
+			c.cancels.LoadOrStore(string(e.ID), &cancel)
 			c.handlers.Go(func() {
 				defer done()
-				answer := s.handle(c.ctx, &c.session, x, e, message)
+				defer cancel(nil)
+				answer := s.handle(ctx, &c.session, x, e, message)
+				c.cancels.CompareAndDelete(string(e.ID), &cancel)
 				<-c.inFlight
-				if answer != nil {
+				if answer != nil && !errors.Is(context.Cause(ctx), errWithdrawn) {
 					_ = c.send(answer)
 				}
 			})
@@ -47,6 +57,9 @@ func (s *Server) receive(c *connection, token, transport string, message []byte,
 	}
 	defer done()
 	if refusal == nil {
+		if cancel, open := c.cancels.Load(string(e.Params.RequestID)); open && e.Method == string(mcp.MethodNotificationCancelled) {
+			(*cancel.(*context.CancelCauseFunc))(errWithdrawn)
+		}
 		refusal = s.handle(c.ctx, &c.session, x, e, message)
 	}
 	if refusal != nil {

@@ -3,9 +3,11 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/internal/gate"
@@ -23,15 +25,36 @@ func fileRequest(tool string, r *http.Request, who caller) gate.Request {
 func (t *site) upload(w http.ResponseWriter, r *http.Request, who caller) {
 	limit := t.gate.Config.HTTP.MaxUpload
 	if r.ContentLength > int64(limit) {
-		w.Header().Set("Connection", "close")
-		refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a file can be at most "+limit.String())
+		refuseBody(w, &http.MaxBytesError{}, "a file can be at most "+limit.String())
 		return
 	}
 	request := fileRequest("upload_file", r, who)
-	request.Upload = steady(w, r, int64(limit))
-	if reply := t.transfer(w, r, request); reply != nil {
-		t.writeReply(w, who, request.Tool, reply)
+	body := &watchedBody{Reader: steady(w, r, int64(limit))}
+	request.Upload = body
+	reply := t.transfer(w, r, request)
+	if reply == nil {
+		return
 	}
+	if fault := body.fault.Load(); fault != nil {
+		w.Header().Set(receiptHeader, reply.Receipt)
+		refuseBody(w, *fault, "a file can be at most "+limit.String())
+		return
+	}
+	t.writeReply(w, r, who, request.Tool, reply)
+}
+
+// watchedBody keeps the client's own fault, which the gate would report as the sandbox's.
+type watchedBody struct {
+	io.Reader
+	fault atomic.Pointer[error]
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.fault.CompareAndSwap(nil, &err)
+	}
+	return n, err
 }
 
 // transfer returns nil when another replica has answered.
@@ -53,7 +76,7 @@ func (t *site) download(w http.ResponseWriter, r *http.Request, who caller) {
 	switch reply := t.transfer(w, r, request); {
 	case reply == nil:
 	case !sent:
-		t.writeReply(w, who, request.Tool, reply)
+		t.writeReply(w, r, who, request.Tool, reply)
 	case reply.Status == tools.OK:
 		w.Header().Set(receiptHeader, reply.Receipt)
 	default:
@@ -66,7 +89,7 @@ var httpStatus = map[tools.Status]int{
 	tools.Limit: http.StatusInsufficientStorage, tools.Unavailable: http.StatusServiceUnavailable,
 }
 
-func (t *site) writeReply(w http.ResponseWriter, who caller, tool string, reply *gate.Reply) {
+func (t *site) writeReply(w http.ResponseWriter, r *http.Request, who caller, tool string, reply *gate.Reply) {
 	status := cmp.Or(httpStatus[reply.Status], http.StatusUnprocessableEntity)
 	w.Header().Set(receiptHeader, reply.Receipt)
 	if reply.RetryAfter > 0 {
@@ -74,7 +97,7 @@ func (t *site) writeReply(w http.ResponseWriter, who caller, tool string, reply 
 		w.Header().Set("Retry-After", strconv.Itoa(int((reply.RetryAfter+time.Second-1)/time.Second)))
 	}
 	if !who.Grant.AllowsTool(tool) {
-		t.challenge(w, status, "insufficient_scope", reply.Text)
+		t.challenge(w, r, status, "insufficient_scope", reply.Text)
 		return
 	}
 	writeJSON(w, status, reply.Structured)

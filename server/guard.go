@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/gate"
+	"github.com/glovebox-mcp/glovebox/internal/oidc"
 	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/internal/warden"
 )
@@ -65,8 +66,20 @@ type caller struct {
 	token, tenant string
 }
 
-func (t *site) challenge(w http.ResponseWriter, status int, code, description string) {
-	value := fmt.Sprintf("Bearer resource_metadata=%q", t.url+metadataPath+"/mcp")
+// urlFor is the server's address as this client knows it. The Host has passed sameSite.
+func (t *site) urlFor(r *http.Request) string {
+	if t.gate.Config.HTTP.URL != "" {
+		return t.url
+	}
+	return t.peers.scheme + "://" + r.Host
+}
+
+func (t *site) challenge(w http.ResponseWriter, r *http.Request, status int, code, description string) {
+	resource := "/mcp"
+	if r.URL.Path == "/sse" || r.URL.Path == "/message" {
+		resource = "/sse"
+	}
+	value := fmt.Sprintf("Bearer resource_metadata=%q", t.urlFor(r)+metadataPath+resource)
 	if code != "" {
 		value += fmt.Sprintf(", error=%q", code)
 	}
@@ -84,17 +97,22 @@ func (t *site) authenticated(transport string, next func(http.ResponseWriter, *h
 			token = ""
 		}
 		a, err := t.gate.Authenticate(r.Context(), token, transport)
+		outage, keyless := errors.AsType[*oidc.Outage](err)
+		if keyless && outage.Cause != nil {
+			t.gate.Log.Error().Err(outage.Cause).Msg("the identity provider's keys can't be fetched")
+		}
 		switch {
 		case err == nil && len(a.Grant.Tools) > 0:
+			w.Header().Del("Connection")
 			next(w, r, caller{a, token, warden.Tenant(a)})
 		case err == nil:
-			t.challenge(w, http.StatusForbidden, "insufficient_scope", "the token grants no tool")
+			t.challenge(w, r, http.StatusForbidden, "insufficient_scope", "the token grants no tool")
 		case errors.Is(err, store.ErrSuspended):
-			t.challenge(w, http.StatusForbidden, "insufficient_scope", err.Error())
+			t.challenge(w, r, http.StatusForbidden, "insufficient_scope", err.Error())
 		case token == "":
-			t.challenge(w, http.StatusUnauthorized, "", "send a token as `Authorization: Bearer TOKEN`")
-		case errors.Is(err, gate.ErrUnauthenticated):
-			t.challenge(w, http.StatusUnauthorized, "invalid_token", err.Error())
+			t.challenge(w, r, http.StatusUnauthorized, "", "send a token as `Authorization: Bearer TOKEN`")
+		case errors.Is(err, gate.ErrUnauthenticated) && !keyless:
+			t.challenge(w, r, http.StatusUnauthorized, "invalid_token", err.Error())
 		default:
 			w.Header().Set("Retry-After", "5")
 			refuse(w, http.StatusServiceUnavailable, "unavailable", "the token can't be checked now")
@@ -103,10 +121,12 @@ func (t *site) authenticated(transport string, next func(http.ResponseWriter, *h
 }
 
 func (t *site) metadata(w http.ResponseWriter, r *http.Request) {
-	document := map[string]any{"resource": t.url + "/mcp", "resource_name": "Glovebox", "bearer_methods_supported": []string{"header"}}
-	if r.PathValue("resource") == "sse" {
-		document["resource"] = t.url + "/sse"
+	resource := r.PathValue("resource")
+	if !slices.Contains([]string{"", "mcp", "sse"}, resource) {
+		http.NotFound(w, r)
+		return
 	}
+	document := map[string]any{"resource": strings.TrimSuffix(t.urlFor(r)+"/"+resource, "/"), "resource_name": "Glovebox", "bearer_methods_supported": []string{"header"}}
 	if issuer := t.gate.Config.OIDC.Issuer; issuer != "" {
 		document["authorization_servers"] = []string{issuer}
 	}

@@ -84,7 +84,9 @@ func (t *site) routes() http.Handler {
 	guarded.Handle("POST /message", t.authenticated("sse", t.postToStream))
 	guarded.Handle("PUT /files/{path...}", t.authenticated("http", t.upload))
 	guarded.Handle("GET /files/{path...}", t.authenticated("http", t.download))
-	guarded.Handle("POST "+replicaPath, t.authenticated("replica", t.fromReplica))
+	if t.gate.State.Store.Shared() {
+		guarded.Handle("POST "+replicaPath, t.authenticated("replica", t.fromReplica))
+	}
 	guarded.HandleFunc("GET "+metadataPath, t.metadata)
 	guarded.HandleFunc("GET "+metadataPath+"/{resource...}", t.metadata)
 	all := http.NewServeMux()
@@ -97,6 +99,8 @@ func (t *site) routes() http.Handler {
 			// A refusal must not wait for a body that never comes.
 			_ = control.SetReadDeadline(time.Now().Add(stallPatience))
 		}
+		// Connections are limited, so only a good token keeps one open.
+		w.Header().Set("Connection", "close")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		all.ServeHTTP(&patientWriter{w, control}, r)
 	})

@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -80,17 +81,33 @@ func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallT
 	e := exchangeOf(ctx)
 	request := gate.Request{Tool: e.tool, Arguments: call.Params.RawArguments, Token: e.token, Transport: e.transport, CanAsk: canAsk(ctx), Answer: answerOf(call)}
 	if meta := call.Params.Meta; meta != nil && meta.ProgressToken != nil {
-		count := 0
-		request.Progress = func(message string) {
-			count++
-			s.notify(ctx, "notifications/progress", map[string]any{"progressToken": meta.ProgressToken, "progress": count, "message": message})
-		}
+		var stop func()
+		request.Progress, stop = s.progress(ctx, meta.ProgressToken)
+		defer stop()
 	}
 	reply := s.dispatch(ctx, request, func(to *warden.Replica) (*gate.Reply, error) { return s.peers.call(ctx, to, request) })
 	if q := reply.Question; q != nil {
 		return mcpserver.NewInputRequestBuilder(q.State).Elicit(questionID, mcp.ElicitationParams{Message: q.Message, RequestedSchema: questionSchema}).ToolResult(), nil
 	}
 	return resultOf(reply), nil
+}
+
+// progress reports until it is stopped. Work that outlasts a call, such as a pull, must not write after its result.
+func (s *Server) progress(ctx context.Context, token mcp.ProgressToken) (report func(string), stop func()) {
+	var mu sync.Mutex
+	count, stopped := 0, false
+	report = func(message string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if count++; !stopped {
+			s.notify(ctx, "notifications/progress", map[string]any{"progressToken": token, "progress": count, "message": message})
+		}
+	}
+	return report, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+	}
 }
 
 func (s *Server) notify(ctx context.Context, method string, params map[string]any) {
@@ -103,7 +120,7 @@ func (s *Server) notify(ctx context.Context, method string, params map[string]an
 
 func canAsk(ctx context.Context) bool {
 	if info := mcpserver.RequestProtocolInfoFromContext(ctx); info != nil && info.Modern {
-		return hasForms(*info.ClientCapabilities)
+		return info.ClientCapabilities != nil && hasForms(*info.ClientCapabilities)
 	}
 	session, isOurs := mcpserver.ClientSessionFromContext(ctx).(*session)
 	return isOurs && session.canAsk.Load()

@@ -14,6 +14,8 @@ import (
 
 const (
 	deepestMessage = 64
+	// mostValues bounds decoding, where a value of two bytes takes dozens.
+	mostValues = 100_000
 	// answerPatience is how long a question waits for the client's user.
 	answerPatience = 10 * time.Minute
 )
@@ -59,6 +61,7 @@ type envelope struct {
 	Result json.RawMessage `json:"result"`
 	Params struct {
 		Capabilities json.RawMessage `json:"capabilities"`
+		RequestID    json.RawMessage `json:"requestId"`
 		Meta         struct {
 			Version any `json:"io.modelcontextprotocol/protocolVersion"`
 		} `json:"_meta"`
@@ -74,7 +77,7 @@ func failure(id json.RawMessage, code int, message string) any {
 // peek reads a message's envelope, or else gives the error to answer with.
 func peek(message []byte) (e *envelope, refusal any) {
 	if tooDeep(message) {
-		return nil, failure(nil, mcp.INVALID_REQUEST, "the message is nested more than 64 deep")
+		return nil, failure(nil, mcp.INVALID_REQUEST, "the message is nested more than 64 deep, or holds more than 100,000 values")
 	}
 	e = &envelope{}
 	if err := json.Unmarshal(message, e); err != nil && e.Method == "" {
@@ -86,8 +89,9 @@ func peek(message []byte) (e *envelope, refusal any) {
 	return e, nil
 }
 
+// tooDeep reports whether a message's nesting, or its number of values, is past what may be decoded.
 func tooDeep(message []byte) bool {
-	depth, inString := 0, false
+	depth, values, inString := 0, 0, false
 	for i := 0; i < len(message); i++ {
 		switch b := message[i]; {
 		case inString && b == '\\':
@@ -95,8 +99,12 @@ func tooDeep(message []byte) bool {
 		case b == '"':
 			inString = !inString
 		case inString:
+		case b == ',':
+			if values++; values > mostValues {
+				return true
+			}
 		case b == '{' || b == '[':
-			if depth++; depth > deepestMessage {
+			if depth, values = depth+1, values+1; depth > deepestMessage {
 				return true
 			}
 		case b == '}' || b == ']':

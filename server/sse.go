@@ -2,16 +2,21 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/glovebox-mcp/glovebox/internal/gate"
 )
 
 // stream is a client of the SSE transport.
 type stream struct {
 	*connection
-	owner string
+	owner  string
+	latest atomic.Pointer[caller] // whose token came last
 	// posting is held for reading while a message is taken in, so that the stream can wait for all its calls.
 	posting sync.RWMutex
 }
@@ -39,6 +44,7 @@ func (t *site) openStream(w http.ResponseWriter, r *http.Request, who caller) {
 	s := &stream{owner: who.Owner, connection: newConnection(ctx, func(message any) error {
 		return write(func() error { return events.send(message) })
 	})}
+	s.latest.Store(&who)
 	t.streams.Store(s.id, s)
 	defer func() {
 		t.streams.Delete(s.id)
@@ -50,13 +56,25 @@ func (t *site) openStream(w http.ResponseWriter, r *http.Request, who caller) {
 	base, _ := url.Parse(t.url)
 	for event := "event: endpoint\ndata: " + base.Path + "/message?sessionId=" + s.id; write(func() error { return events.write(event) }) == nil; event = ": still here" {
 		select {
-		case <-time.After(20 * time.Second):
+		case <-time.After(min(20*time.Second, max(time.Until(s.latest.Load().Expires), time.Second))):
+			if t.lapsed(s) {
+				return
+			}
 		case <-ctx.Done():
 			return
 		case <-t.stopping.Done():
 			return
 		}
 	}
+}
+
+// lapsed reports whether an idle stream's last token has expired or been revoked.
+func (t *site) lapsed(s *stream) bool {
+	if len(s.inFlight) > 0 {
+		return false
+	}
+	_, err := t.gate.Authenticate(s.ctx, s.latest.Load().token, "sse")
+	return errors.Is(err, gate.ErrUnauthenticated)
 }
 
 func (t *site) postToStream(w http.ResponseWriter, r *http.Request, who caller) {
@@ -68,6 +86,7 @@ func (t *site) postToStream(w http.ResponseWriter, r *http.Request, who caller) 
 	if s, _ := found.(*stream); s != nil && s.owner == who.Owner && s.posting.TryRLock() {
 		defer s.posting.RUnlock()
 		if s.ctx.Err() == nil {
+			s.latest.Store(&who)
 			t.receive(s.connection, who.token, "sse", message, release)
 			w.WriteHeader(http.StatusAccepted)
 			return

@@ -95,6 +95,7 @@ func (t *site) stateless(w http.ResponseWriter, r *http.Request, x *exchange, e 
 		defer context.AfterFunc(t.stopping, cancel)()
 	}
 	r = r.WithContext(ctx)
+	r.Header.Del(mcp.HeaderSessionID) // it has not been checked against the caller
 	r.Body = io.NopCloser(bytes.NewReader(message))
 	t.modern.ServeHTTP(w, r)
 }

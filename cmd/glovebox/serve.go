@@ -108,14 +108,18 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		}
 		certificate = &pair
 	}
-	listener, err := s.listen(web.address)
+	wanted, err := net.ResolveTCPAddr("tcp", withHost(web.address))
+	if err != nil {
+		return usageError{fmt.Errorf("--http: %w", err)}
+	}
+	if certificate == nil && !web.plain && !wanted.IP.IsLoopback() {
+		return usageError{errors.New("off loopback, tokens would cross the network in the clear; give --tls-cert and --tls-key, or --plain-http behind a proxy that adds TLS")}
+	}
+	listener, err := s.listen(wanted.String())
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if certificate == nil && !web.plain && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		return usageError{errors.New("off loopback, tokens would cross the network in the clear; give --tls-cert and --tls-key, or --plain-http behind a proxy that adds TLS")}
-	}
 	if _, err := s.Warden.Describe(ctx); err != nil {
 		return err
 	}

@@ -91,15 +91,20 @@ func (s *service) ownAddresses() []netip.AddrPort {
 	return slices.Clone(s.listeners)
 }
 
-// listen opens a listener that no sandbox may reach. An address with no host is on loopback.
-func (s *service) listen(address string) (net.Listener, error) {
+// withHost puts an address that names no host on loopback.
+func withHost(address string) string {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
 	}
 	if address[0] == ':' {
 		address = "127.0.0.1" + address
 	}
-	listener, err := net.Listen("tcp", address)
+	return address
+}
+
+// listen opens a listener that no sandbox may reach.
+func (s *service) listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", withHost(address))
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/MicahParks/keyfunc/v3"
 	"github.com/golang-jwt/jwt/v5"
@@ -25,7 +26,11 @@ import (
 	"github.com/glovebox-mcp/glovebox/policies"
 )
 
-const longestToken = 16 << 10
+const (
+	longestToken = 16 << 10
+	// skew is how far the provider's clock may be ahead. Expiry gets none.
+	skew = 30 * time.Second
+)
 
 type mapping = func(claims map[string]any) (any, error)
 
@@ -48,6 +53,7 @@ func New(c config.OIDC) (*Provider, error) {
 		return nil, nil
 	}
 	p := &Provider{config: c, parser: jwt.NewParser(jwt.WithIssuer(c.Issuer), jwt.WithAudience(c.Audience), jwt.WithExpirationRequired(), jwt.WithStrictDecoding(),
+		jwt.WithIssuedAt(), jwt.WithLeeway(skew),
 		jwt.WithValidMethods(strings.Fields("RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA")))}
 	for _, field := range []struct {
 		key, expression string
@@ -84,7 +90,20 @@ func (p *Provider) Close() {
 	}
 }
 
-var errNoKeys = errors.New("the identity provider's keys can't be fetched; try again shortly")
+// Outage says that no token can be checked now. Cause is for the operator's log and not for the caller. It is
+// nil while the next attempt is not yet due.
+type Outage struct{ Cause error }
+
+func (*Outage) Error() string {
+	return "the identity provider's keys can't be fetched; try again shortly"
+}
+
+var client = &http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+	if len(earlier) > 5 {
+		return errors.New("too many redirects")
+	}
+	return secure(next.URL.String())
+}}
 
 func (p *Provider) keySet(ctx context.Context) (keyfunc.Keyfunc, error) {
 	p.mu.Lock()
@@ -93,19 +112,30 @@ func (p *Provider) keySet(ctx context.Context) (keyfunc.Keyfunc, error) {
 		return p.keys, nil
 	}
 	if time.Since(p.triedAt) < 5*time.Second {
-		return nil, errNoKeys
+		return nil, &Outage{}
 	}
 	defer func() { p.triedAt = time.Now() }()
 	address, err := p.discover(ctx)
 	if err != nil {
-		return nil, errors.Join(errNoKeys, err)
+		return nil, &Outage{err}
 	}
 	// An unknown key id asks for the keys again, but a flood of them must not reach the provider or wait for it.
-	p.keys, err = keyfunc.NewDefaultOverrideCtx(p.ctx, []string{address}, keyfunc.Override{
+	refreshing, stop := context.WithCancel(p.ctx)
+	defer func() {
+		if p.keys == nil {
+			stop()
+		}
+	}()
+	keys, err := keyfunc.NewDefaultOverrideCtx(refreshing, []string{address}, keyfunc.Override{
+		Client: client, NoErrorReturnFirstHTTPReq: new(false),
 		HTTPTimeout: 10 * time.Second, RefreshInterval: 10 * time.Minute,
 		RefreshUnknownKID: rate.NewLimiter(rate.Every(30*time.Second), 2), RateLimitWaitMax: 5 * time.Second,
 	})
-	return p.keys, err
+	if err != nil {
+		return nil, &Outage{err}
+	}
+	p.keys = keys
+	return keys, nil
 }
 
 func (p *Provider) discover(ctx context.Context) (string, error) {
@@ -118,7 +148,7 @@ func (p *Provider) discover(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -153,7 +183,9 @@ func (p *Provider) Verify(ctx context.Context, token string) (*capabilities.Auth
 		return nil, err
 	}
 	expires, _ := claims.GetExpirationTime()
-	a.Expires = expires.Time
+	if a.Expires = expires.Time; !time.Now().Before(a.Expires) {
+		return nil, capabilities.ErrExpired
+	}
 	if issued, _ := claims.GetIssuedAt(); issued != nil {
 		a.IssuedAt = issued.Time
 	}
@@ -176,8 +208,8 @@ func (p *Provider) mapClaims(a *capabilities.Authority, claims map[string]any) e
 		return fmt.Errorf("its claims don't fit the oidc settings: %w", err)
 	}
 	name, isName := holder.(string)
-	if a.Subject, _ = subject.(string); a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 {
-		return errors.New("oidc.subject and oidc.holder must give strings of up to 256 bytes")
+	if a.Subject, _ = subject.(string); a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 || strings.ContainsFunc(a.Subject+name, unicode.IsControl) {
+		return errors.New("oidc.subject and oidc.holder must give strings of up to 256 bytes, with no control character")
 	}
 	if name != "" {
 		a.Holders = []string{name}
