@@ -69,7 +69,7 @@ func (s *Sanitizer) find(hits []hit, text string) []hit {
 		for _, t := range triggers {
 			switch {
 			case t.needle != nil:
-				if end, whole := t.needle.match(text, i); whole {
+				if end, whole := matchNeedle(t.needle, text, i); whole {
 					hits = append(hits, hit{start: i, end: end, kind: t.needle.kind, flag: flagSecret})
 				}
 			case t.phrase != nil:

@@ -43,6 +43,7 @@ type Options struct {
 
 // A Sanitizer is safe for concurrent use.
 type Sanitizer struct {
+	sieve    lazySieve
 	index    index
 	needles  []*needle
 	patterns []pattern

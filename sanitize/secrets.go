@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/url"
 	"regexp"
 	"slices"
@@ -21,9 +20,9 @@ type needle struct {
 	wraps      bool // an encoding, which tools break into lines
 }
 
-// match compares n with text at i. If text ends first, end is its length.
+// matchNeedle compares n with text at i. If text ends first, end is its length.
 // Otherwise a mismatch gives 0.
-func (n *needle) match(text string, i int) (end int, whole bool) {
+func matchNeedle[T string | []byte](n *needle, text T, i int) (end int, whole bool) {
 	for j := 0; j < len(n.text); i, j = i+1, j+1 {
 		if n.wraps && j > 0 {
 			if i < len(text) && text[i] == '\r' {
@@ -109,72 +108,4 @@ func encodings(value []byte) []string {
 		}
 	}
 	return forms
-}
-
-// MaskSecrets returns a writer that passes bytes on to w, with each configured
-// secret overwritten by as many asterisks. It holds back only what could be the
-// start of one. Close writes that out, and leaves w open.
-func (s *Sanitizer) MaskSecrets(w io.Writer) io.WriteCloser { return &masker{s: s, w: w} }
-
-type masker struct {
-	s    *Sanitizer
-	w    io.Writer
-	held string // as it came, since one secret may start inside another
-	out  []byte // held, as it will go out
-	err  error
-}
-
-func (m *masker) Write(p []byte) (int, error) {
-	if m.err != nil {
-		return 0, m.err
-	}
-	if len(m.s.needles) == 0 {
-		return m.w.Write(p)
-	}
-	text := m.held + string(p)
-	m.out = append(m.out, p...)
-	hold := len(text)
-	try := func(n *needle, i int) {
-		end, whole := n.match(text, i)
-		for j := i; whole && j < end; j++ {
-			if !n.wraps || text[j] != '\n' && text[j] != '\r' {
-				m.out[j] = '*'
-			}
-		}
-		// A line that chances to end in the first letters of an encoding must not stall a stream.
-		lineEnd := n.wraps && end-i < 6 && text[len(text)-1] == '\n'
-		if !whole && end > 0 && !lineEnd {
-			hold = min(hold, i)
-		}
-	}
-	for i, triggers := m.s.index.next(text, 0); triggers != nil; i, triggers = m.s.index.next(text, i+1) {
-		for _, t := range triggers {
-			if t.needle != nil {
-				try(t.needle, i)
-			}
-		}
-	}
-	for i := max(0, len(text)-2); i < len(text); i++ { // too short for the index
-		for _, n := range m.s.needles {
-			try(n, i)
-		}
-	}
-	m.held = strings.Clone(text[hold:])
-	if m.flush(hold); m.err != nil {
-		return 0, m.err
-	}
-	return len(p), nil
-}
-
-func (m *masker) flush(n int) {
-	if n > 0 && m.err == nil {
-		_, m.err = m.w.Write(m.out[:n])
-	}
-	m.out = m.out[:copy(m.out, m.out[n:])]
-}
-
-func (m *masker) Close() error {
-	m.held = ""
-	m.flush(len(m.out))
-	return m.err
 }

@@ -120,7 +120,15 @@ func questionText(summary, detail, id string) string {
 	return strings.TrimSpace("Allow this? " + summary + "\n\n" + detail)
 }
 
-// giveBack renews the approval of a call that stopped at a second question, since it has to be made again.
+// keepApproval spares a person a second question about a call that is told to come back later.
+func (c *call) keepApproval(ctx context.Context, err error) error {
+	if err == nil || asRefusal(err, "").retryAfter == 0 {
+		return err
+	}
+	return errors.Join(err, c.giveBack(ctx, c.approvals))
+}
+
+// giveBack renews the approval of a call that was stopped and has to be made again.
 func (c *call) giveBack(ctx context.Context, used []redeemed) error {
 	for _, approval := range used {
 		if approval.on != "call" {

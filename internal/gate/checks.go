@@ -125,12 +125,11 @@ func (c *call) checkPolicy(ctx context.Context) error {
 
 func (c *call) admit(ctx context.Context) (err error) {
 	tenant := warden.Tenant(c.authority)
-	if err := c.ledger.hasRoom(tenant); err != nil {
-		return err
+	if err = c.ledger.hasRoom(tenant); err == nil {
+		// A caller whose places are all taken must still be able to free one.
+		c.release, err = c.admission.enter(ctx, tenant, c.tool.Name == "stop_job")
 	}
-	// A caller whose places are all taken must still be able to free one.
-	c.release, err = c.admission.enter(ctx, tenant, c.tool.Name == "stop_job")
-	return err
+	return c.keepApproval(ctx, err)
 }
 
 func (c *call) spend(ctx context.Context) error {
@@ -138,7 +137,7 @@ func (c *call) spend(ctx context.Context) error {
 	if _, err := c.verify(ctx, c.Token); err != nil || c.listing != nil {
 		return err
 	}
-	return c.State.Store.SpendCall(ctx, c.authority.Links)
+	return c.keepApproval(ctx, c.State.Store.SpendCall(ctx, c.authority.Links))
 }
 
 // Tools lists what a token and the config allow. Other servers are started for it, through the gate.

@@ -100,7 +100,8 @@ func (c *call) Admit(ctx context.Context, target egress.Target) (egress.Permit, 
 	}
 	c.Telemetry.Decided("egress", record.Effect)
 	c.note(&c.hosts, address(target))
-	return &permit{c, a}, nil
+	granted := warden.NewScope(c.Config, a.Grant, nil)
+	return &permit{call: c, authority: a, target: target, borrowed: !hostname.Matches(granted.Hosts, target.Host, target.Port)}, nil
 }
 
 func (c *call) judge(ctx context.Context, a *capabilities.Authority, target egress.Target, record *audit.Record) error {
@@ -187,10 +188,19 @@ func (c *call) egressRecord(t egress.Transfer) *audit.Record {
 type permit struct {
 	call      *call
 	authority *capabilities.Authority
+	target    egress.Target
+	borrowed  bool // the host was approved on request, for a while
 }
 
 func (p *permit) Spend(bytes int64) error {
-	return p.call.State.Store.Charge(context.Background(), p.authority.Links, 0, bytes)
+	var lapsed error
+	if p.borrowed {
+		var scope *warden.Scope
+		if scope, lapsed = p.call.scopeOf(context.Background(), p.authority); lapsed == nil && !hostname.Matches(scope.Hosts, p.target.Host, p.target.Port) {
+			lapsed = errors.New("your access to it has expired; ask again with request_access")
+		}
+	}
+	return errors.Join(p.call.State.Store.Charge(context.Background(), p.authority.Links, 0, bytes), lapsed)
 }
 
 func (p *permit) Done(t egress.Transfer) {

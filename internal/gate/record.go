@@ -42,6 +42,14 @@ func (c *call) storable(text string) string {
 	return c.sanitizer.Excerpt(text, 0, min(len(text), longest), false, nil)
 }
 
+// quoting is storable for a message that may quote an argument.
+func (c *call) quoting(message string) string {
+	if c.Config.Audit.Arguments == "hash" && message != "" {
+		return "sha256:" + hash([]byte(message))
+	}
+	return c.storable(message)
+}
+
 func (c *call) storables(texts []string) []string {
 	var stored []string
 	for _, text := range texts {
@@ -67,6 +75,9 @@ func (c *call) writeLate(record *audit.Record) {
 
 func (c *call) describeRefusal(record *audit.Record, r *refusal) {
 	record.Effect, record.Status, record.Rule, record.Reason = string(policies.Deny), string(r.status), r.rule, c.storable(r.message)
+	if r.rule == "decode" {
+		record.Reason = c.quoting(r.message)
+	}
 	if r.approval != "" {
 		record.Effect, record.Approvals = string(policies.Ask), []audit.Approval{{ID: r.approval}}
 	}
@@ -133,7 +144,7 @@ func (c *call) resultRecord(kind string, result *tools.Result) *audit.Record {
 	record := c.record(kind)
 	record.Status, record.Job = string(result.Status), result.Job
 	if result.Status != tools.OK && result.Status != tools.Running || result.Cause != "" {
-		record.Reason = c.storable(strings.Trim(result.Cause+": "+result.Message, ": "))
+		record.Reason = strings.Trim(c.storable(result.Cause)+": "+c.quoting(result.Message), ": ")
 	}
 	c.mu.Lock()
 	hosts, blocked := slices.Clone(c.hosts), slices.Clone(c.blocked)

@@ -8,6 +8,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/egress"
 	"github.com/glovebox-mcp/glovebox/tools"
 )
 
@@ -63,6 +64,8 @@ func (c *call) failed(ctx context.Context, err error) *tools.Result {
 		result.Status, limit = tools.Failed, failure.Limit
 	} else if gone, ok := errors.AsType[*sandbox.Gone](err); ok {
 		limit = gone.Limit
+	} else if errors.Is(err, egress.ErrRefused) {
+		result.Message = err.Error() // it names the host, which may be a redirect's
 	} else if ctx.Err() != nil {
 		result.Status, result.Message, result.Cause = tools.Failed, "the call was cancelled", "cancelled"
 	}

@@ -63,10 +63,10 @@ func (c *call) addEffects(result *tools.Result) {
 		return
 	}
 	var e audit.Effects
-	if result.Reported != nil {
-		e = *result.Reported.Effects
-	} else {
+	if result.Reported == nil {
 		e.Incomplete = "files and programs are listed when the job has ended"
+	} else if result.Reported.Effects != nil {
+		e = *result.Reported.Effects
 	}
 	if len(e.Refused) > 0 {
 		result.Notices = append(result.Notices, "the sandbox has no network of its own, so direct connections fail; programs must use the proxy in HTTPS_PROXY")

@@ -55,7 +55,10 @@ func NewScope(c *config.Config, grant capabilities.Grant, approved []store.Acces
 	for _, access := range approved {
 		name, mode := config.SplitMode(access.Value)
 		if most, askable := s.AskableMounts[name]; access.Kind == "mount" && askable {
-			s.Mounts[name] = Mount{c.Mounts[name], mode.Least(most)}
+			// An approval never takes away a mode that the caller has.
+			if had, has := s.Mounts[name]; !has || had.Mode.Least(mode.Least(most)) == had.Mode {
+				s.Mounts[name] = Mount{c.Mounts[name], mode.Least(most)}
+			}
 		} else if access.Kind == "host" && hostname.Covers(s.AskableHosts, access.Value) {
 			s.Hosts = append(s.Hosts, access.Value)
 		}

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
+	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
@@ -17,7 +19,6 @@ const (
 	round = 500 * time.Millisecond
 	// longestLife is a sandbox's on stdio. The proxy's certificates are valid for a day more.
 	longestLife  = 7 * 24 * time.Hour
-	publishEvery = 2 * time.Second
 	mostEpitaphs = 10000
 	// blindFor is how long code may run on while the store can't say whether its token still stands.
 	blindFor = 5 * time.Second
@@ -73,7 +74,7 @@ func (c *Cell) due() func() {
 	w.mu.Lock()
 	tokens, latest, main := slices.Collect(maps.Values(c.tokens)), c.latest, c.main
 	idle, frozen, empty := c.visits == 0, c.frozen, len(c.rooms) == 0
-	unused := time.Since(c.lastUsed)
+	unused, calls, answered := time.Since(c.lastUsed), c.calls, c.visits == c.jobs
 	w.mu.Unlock()
 	life := longestLife
 	if w.Remote {
@@ -86,7 +87,7 @@ func (c *Cell) due() func() {
 		case err == nil:
 			c.seen = time.Now()
 		case time.Since(c.seen) > blindFor && !frozen && w.ctx.Err() == nil:
-			return func() { c.freeze("the state store does not answer") }
+			return func() { c.freeze(calls, "the state store does not answer") }
 		}
 	}
 	switch {
@@ -98,12 +99,45 @@ func (c *Cell) due() func() {
 		return func() { c.evict("") }
 	case frozen || empty:
 		return nil
+	case len(tokens) == 0:
+		// A call whose sandbox was still starting when its token was revoked has run its code since.
+		return func() {
+			if c.withdraw(calls); idle {
+				c.freeze(calls, "none of its tokens stands")
+			}
+		}
 	case time.Now().After(latest.Expires):
-		return func() { c.freeze("its token expired") }
+		return func() { c.freeze(calls, "its token expired") }
+	case answered && c.holdsLapsedMount(latest):
+		return func() {
+			c.withdraw(calls)
+			c.freeze(calls, "its access to a mount expired")
+		}
 	case slices.ContainsFunc(latest.Links, func(l capabilities.Link) bool { return l.Budget != capabilities.Budget{} }):
-		return func() { c.checkBudget(latest) }
+		return func() { c.checkBudget(calls, latest) }
 	}
 	return nil
+}
+
+// holdsLapsedMount reports whether a sandbox still shows a mount that was approved only for a while.
+func (c *Cell) holdsLapsedMount(a *capabilities.Authority) bool {
+	w := c.warden
+	_, rooms := c.snapshot()
+	exceeds := func(approved []store.Access) bool {
+		scope := NewScope(w.Config, a.Grant, approved)
+		return slices.ContainsFunc(rooms, func(r *room) bool {
+			return slices.ContainsFunc(strings.Fields(r.shape), func(shown string) bool {
+				name, mode := config.SplitMode(shown)
+				mount, has := scope.Mounts[name]
+				return !has || mode.Least(mount.Mode) != mode
+			})
+		})
+	}
+	if len(a.Grant.Askable) == 0 || !exceeds(nil) {
+		return false
+	}
+	approved, err := w.Store.Accesses(w.ctx, c.owner)
+	return err == nil && exceeds(approved)
 }
 
 // LinkIDs lists a token's links.
@@ -151,18 +185,34 @@ func (c *Cell) kill(a *capabilities.Authority, why error) {
 	c.record("killed: " + why.Error())
 }
 
-func (c *Cell) freeze(why string) {
-	c.cut()
+// withdraw ends the cell's processes, unless a call has come since it had that many.
+func (c *Cell) withdraw(calls int64) {
+	c.warden.mu.Lock()
+	stale := c.calls != calls
+	c.warden.mu.Unlock()
+	if !stale {
+		c.cut()
+		c.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopRevoked}})
+	}
+}
+
+// freeze too yields to a later call, which may have brought a new token. The next round looks again.
+func (c *Cell) freeze(calls int64, why string) {
 	c.freezing.Lock()
 	defer c.freezing.Unlock()
 	c.warden.mu.Lock()
-	c.frozen = true
+	stale := c.calls != calls
+	c.frozen = c.frozen || !stale
 	c.warden.mu.Unlock()
+	if stale {
+		return
+	}
+	c.cut()
 	c.broadcast(wire.Request{Op: wire.OpFreeze})
 	c.record("frozen: " + why)
 }
 
-func (c *Cell) checkBudget(a *capabilities.Authority) {
+func (c *Cell) checkBudget(calls int64, a *capabilities.Authority) {
 	w := c.warden
 	_, rooms := c.snapshot()
 	for _, r := range rooms {
@@ -173,7 +223,7 @@ func (c *Cell) checkBudget(a *capabilities.Authority) {
 		_, err = r.charge(*reply.Usage)
 		if spent, ok := errors.AsType[*store.Exhausted](err); ok {
 			c.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopBudget}})
-			c.freeze("its budget of " + spent.What + " is spent")
+			c.freeze(calls, "its budget of "+spent.What+" is spent")
 			return
 		}
 	}
@@ -186,7 +236,7 @@ func (c *Cell) checkBudget(a *capabilities.Authority) {
 		answered := c.visits == c.jobs && time.Since(c.lastUsed) > round
 		w.mu.Unlock()
 		if used, err := w.Store.Usage(w.ctx, link.ID); answered && err == nil && used.Calls >= link.Budget.Calls {
-			c.freeze("its budget of calls is spent")
+			c.freeze(calls, "its budget of calls is spent")
 			return
 		}
 	}
@@ -226,51 +276,5 @@ func (c *Cell) evict(reason string) {
 	}
 	if len(c.notices) > 0 {
 		w.epitaph[c.key] = epitaph{c.notices[len(c.notices)-1], c.labels}
-	}
-}
-
-type publication struct {
-	rows      []store.Live
-	at, asked time.Time
-}
-
-// publish shows the live sandboxes to the console, and obeys its stop button.
-func (w *Warden) publish(cells []*Cell, last *publication) {
-	if time.Since(last.asked) < 2*round {
-		return
-	}
-	last.asked = time.Now()
-	const lease = 90 * time.Second
-	var rows []store.Live
-	byID := map[string]*Cell{}
-	w.mu.Lock()
-	for _, c := range cells {
-		if c.main == nil {
-			continue
-		}
-		name := c.name
-		if c.withheld {
-			name = digest(name)
-		}
-		byID[c.main.box.ID] = c
-		rows = append(rows, store.Live{Owner: c.owner, Name: name, ID: c.main.box.ID, Subject: c.latest.Subject, Server: w.Server, Backend: w.described,
-			Labels: c.labels, Started: c.main.started, LastUsed: c.lastUsed, Expires: time.Now().Add(lease), Calls: c.calls,
-			CPUMillis: time.Duration(c.main.cpu.Load()).Milliseconds(), MemoryBytes: c.main.memory.Load()})
-	}
-	w.mu.Unlock()
-	changed := len(rows) != len(last.rows) || slices.ContainsFunc(rows, func(row store.Live) bool { return row.LastUsed.After(last.at) })
-	var stops []string
-	if since := time.Since(last.at); changed && since > publishEvery || since > lease/3 {
-		var err error
-		if stops, err = w.Store.Publish(w.ctx, w.Server, rows); err == nil {
-			last.rows, last.at = rows, last.asked
-		}
-	} else if len(rows) > 0 {
-		stops, _ = w.Store.StopRequests(w.ctx, w.Server)
-	}
-	for _, id := range stops {
-		if c := byID[id]; c != nil {
-			c.ended("an operator stopped it")
-		}
 	}
 }
