@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/doctor"
 	"github.com/glovebox-mcp/glovebox/internal/presence"
 	"github.com/glovebox-mcp/glovebox/sandbox"
@@ -21,7 +20,7 @@ func doctorCommand() *cobra.Command {
 	}
 	flags, asJSON := sandboxFlags(command), command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := config.Load(*flags)
+		c, err := servable(*flags)
 		if err != nil {
 			return err
 		}

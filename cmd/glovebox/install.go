@@ -119,8 +119,16 @@ func clientEntry(cfg *config.Config, flags config.Flags) (install.Entry, error) 
 	if os.Getenv("GLOVEBOX_HOME") != "" || os.Getenv("XDG_STATE_HOME") != "" {
 		entry.Env["GLOVEBOX_HOME"] = cfg.Home
 	}
-	if file := os.Getenv("GLOVEBOX_TOKEN_FILE"); file != "" {
-		entry.Env["GLOVEBOX_TOKEN_FILE"] = config.Absolute(here, file)
+	for _, name := range []string{"GLOVEBOX_TOKEN_FILE", "DOCKER_CONFIG", "DOCKER_CERT_PATH"} {
+		if path := os.Getenv(name); path != "" {
+			entry.Env[name] = config.Absolute(here, path)
+		}
+	}
+	// Without these, the client's sandboxes would go to another daemon than the one that doctor examined.
+	for _, name := range []string{"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY"} {
+		if value := os.Getenv(name); value != "" {
+			entry.Env[name] = value
+		}
 	}
 	entry.Command, err = os.Executable()
 	return entry, err

@@ -11,11 +11,13 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
+	"github.com/glovebox-mcp/glovebox/policies"
 )
 
 // releaseVersion is set by a release build.
@@ -45,7 +47,7 @@ func main() { os.Exit(run(os.Args[1:])) }
 func rootCommand() *cobra.Command {
 	root := group("glovebox", "A sandbox for agents' code and files, served over MCP",
 		serveCommand(), runCommand(), initCommand(), installCommand(), doctorCommand(), consoleCommand(), imageCommand(), versionCommand(),
-		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), serversCommand(), schemaCommand(), sweepCommand())
+		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), serversCommand(), schemaCommand(), sweepCommand(), desktopCommand())
 	root.Example = "  glovebox run 'print(6*7)'\n  glovebox install claude-desktop --mount ~/exports"
 	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
 	return root
@@ -94,6 +96,7 @@ func group(use, short string, children ...*cobra.Command) *cobra.Command {
 		return usageError{fmt.Errorf("there is no command %q", args[0])}
 	}}
 	command.AddCommand(children...)
+	command.Example, _, _ = strings.Cut(children[0].Example, "\n")
 	return command
 }
 
@@ -111,7 +114,9 @@ func sandboxFlags(command *cobra.Command) *config.Flags {
 	set.StringVar(&flags.Policy, "policy", "", "a policy `FILE` or a preset's name")
 	set.StringArrayVar(&flags.Mounts, "mount", nil, "show the folder `PATH[:MODE]` at /workspace/NAME; ro (the default), review or rw")
 	set.StringArrayVar(&flags.AllowHosts, "allow-host", nil, "let sandboxes reach `HOST[:PORT]`")
-	_ = command.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{"auto", "native", "docker", "kubernetes", "microvm"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(config.Backends, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(policies.Presets(), cobra.ShellCompDirectiveDefault))
+	_ = command.MarkFlagDirname("mount")
 	return flags
 }
 

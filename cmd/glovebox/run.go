@@ -75,10 +75,10 @@ func runOnce(ctx context.Context, c *config.Config, arguments map[string]any) (*
 }
 
 func passOn(reply *gate.Reply, stdout, stderr io.Writer) {
-	for name, w := range map[string]io.Writer{"stdout": stdout, "stderr": stderr} {
-		text, _ := reply.Structured[name].(string)
-		_, _ = io.WriteString(w, text)
-	}
+	printed, _ := reply.Structured["stdout"].(string)
+	complaints, _ := reply.Structured["stderr"].(string)
+	io.WriteString(stdout, printed)
+	io.WriteString(stderr, complaints)
 	if message, ok := reply.Structured["message"]; ok {
 		fmt.Fprintf(stderr, "glovebox: %s: %s\n", reply.Status, message)
 	}

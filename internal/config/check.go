@@ -48,6 +48,9 @@ func (k *checker) url(key, value string) {
 	k.need(value == "" || err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https"), key, "write a URL that starts with http:// or https://")
 }
 
+// Backends are the values of sandbox.backend.
+var Backends = []string{"auto", "native", "docker", "kubernetes", "microvm"}
+
 var (
 	mountName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 	toolName     = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}$`)
@@ -66,8 +69,10 @@ func (c *Config) check(source *yamlfile.Source) error {
 	c.checkNetwork(k)
 	c.checkTools(k)
 	k.oneOf("guardian.trace", &c.Guardian.Trace, "off", "programs", "full")
-	for _, tripwire := range c.Guardian.Tripwires {
-		k.need(path.IsAbs(tripwire), "guardian.tripwires", "%q must be a full path in the sandbox", tripwire)
+	for i, tripwire := range c.Guardian.Tripwires {
+		clean := path.Clean(tripwire)
+		k.need(strings.HasPrefix(clean, "/tmp/") || strings.HasPrefix(clean, "/var/backups/"), "guardian.tripwires", "%q must be a file under /tmp or /var/backups", tripwire)
+		c.Guardian.Tripwires[i] = clean
 	}
 	for name, pattern := range c.Sanitizer.Patterns {
 		_, err := regexp.Compile(pattern)
@@ -77,7 +82,10 @@ func (c *Config) check(source *yamlfile.Source) error {
 	k.need(c.Audit.SegmentSize >= 4<<10, "audit.segment_size", "give at least 4KiB, with its unit")
 	k.need(c.Audit.SubjectQuota >= 4<<10, "audit.subject_quota", "give at least 4KiB, with its unit")
 	k.need(c.Storage.Quota >= 4<<10, "storage.quota", "give at least 4KiB, with its unit")
-	k.need(c.Output != "" && c.Policy != "", "output", "output and policy can't be empty")
+	for key, value := range map[string]string{"output": c.Output, "policy": c.Policy, "tokens.issuer": c.Tokens.Issuer, "tokens.audience": c.Tokens.Audience} {
+		k.need(value != "", key, "it can't be empty")
+	}
+	k.need(c.Guardian.SuspendAfter >= 0, "guardian.suspend_after", "give 0 for never, or more")
 	k.need(c.Admission.PerCaller > 0 && c.Admission.Max > 0 && c.Admission.Queue >= 0, "admission", "per_caller and max must be at least 1")
 	k.need(c.HTTP.MaxBody >= 4<<10 && c.HTTP.MaxBody <= 12<<20, "http.max_body", "give 4KiB to 12MiB; larger files go by the upload route")
 	k.url("http.url", c.HTTP.URL)
@@ -93,7 +101,7 @@ func (c *Config) check(source *yamlfile.Source) error {
 
 func (c *Config) checkSandbox(k *checker) {
 	s, l := &c.Sandbox, &c.Sandbox.Limits
-	k.oneOf("sandbox.backend", &s.Backend, "auto", "native", "docker", "kubernetes", "microvm")
+	k.oneOf("sandbox.backend", &s.Backend, Backends...)
 	for i := range s.Require {
 		k.oneOf("sandbox.require", &s.Require[i], sandbox.ProtectionNames...)
 	}
@@ -102,7 +110,13 @@ func (c *Config) checkSandbox(k *checker) {
 	k.need(s.IdleTimeout > 0, "sandbox.idle_timeout", "give more than 0")
 	k.need(s.MaxLifetime > 0 && s.MaxLifetime.D() <= 7*24*time.Hour, "sandbox.max_lifetime", "give more than 0 and at most 7d")
 	l.MaxTimeout = cmp.Or(l.MaxTimeout, units.Duration(time.Hour))
-	l.Timeout = min(l.Timeout, l.MaxTimeout)
+	// A default gives way to what the file says.
+	if !k.source.Has("sandbox.limits.timeout") {
+		l.Timeout = min(l.Timeout, l.MaxTimeout)
+	} else if !k.source.Has("sandbox.limits.max_timeout") {
+		l.MaxTimeout = max(l.Timeout, l.MaxTimeout)
+	}
+	k.need(l.Timeout <= l.MaxTimeout, "sandbox.limits.timeout", "it is more than max_timeout")
 	k.need(l.Timeout > 0, "sandbox.limits.timeout", "give more than 0")
 	k.need(l.Memory >= 32<<20, "sandbox.limits.memory", "%s is too little; give at least 32MiB, with its unit", l.Memory)
 	k.need(l.Disk >= 1<<20, "sandbox.limits.disk", "%s is too little; give at least 1MiB, with its unit", l.Disk)
@@ -119,7 +133,7 @@ func (c *Config) checkMounts(k *checker) {
 	for name, mount := range c.Mounts {
 		key := "mounts." + name
 		k.need(mountName.MatchString(name), key, "a name has up to 64 letters, digits, dots, dashes and underscores")
-		k.need((mount.Path == "") != (mount.Claim == ""), key, "give a path")
+		k.need((mount.Path == "") != (mount.Claim == ""), key, "give a path, or on Kubernetes a claim in its place")
 		mode, err := capabilities.ParseMode(cmp.Or(mount.Mode, "ro"))
 		k.need(err == nil, key+".mode", "%v", err)
 		k.need(mount.Claim == "" || mode != capabilities.Review && len(mount.Hide)+len(mount.Private) == 0, key, "a claim is shown whole, as ro or rw")
@@ -200,11 +214,29 @@ func (c *Config) checkTools(k *checker) {
 	}
 }
 
-var commandFlag = regexp.MustCompile(`^-[a-z]*c$`)
+var (
+	shells      = []string{"sh", "bash", "dash", "zsh", "ash", "ksh", "mksh", "fish"}
+	commandFlag = regexp.MustCompile(`^-[A-Za-z]*c[A-Za-z]*$`)
+	valueFlag   = regexp.MustCompile(`^[-+][A-Za-z]*[oO]$`)
+)
 
-// isShellLine reports whether the argument after these is the line of `sh -c`.
+// isShellLine reports whether the argument after these could be the line of `sh -c`, which is the shell's first
+// operand wherever -c stands among its options.
 func isShellLine(before []string) bool {
-	return commandFlag.MatchString(before[len(before)-1]) && slices.ContainsFunc(before, func(word string) bool {
-		return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ash", "ksh"}, path.Base(word))
-	})
+	shell := slices.IndexFunc(before, func(word string) bool { return slices.Contains(shells, path.Base(word)) })
+	if shell < 0 {
+		return false
+	}
+	takesLine := false
+	for i := shell + 1; i < len(before); i++ {
+		word := before[i]
+		if !strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "+") {
+			return isShellLine(before[i:])
+		}
+		takesLine = takesLine || commandFlag.MatchString(word)
+		if valueFlag.MatchString(word) {
+			i++
+		}
+	}
+	return takesLine
 }

@@ -152,7 +152,7 @@ type Server struct {
 type Guardian struct {
 	Trace        string   `yaml:"trace" enum:"off,programs,full" doc:"programs records programs and connections; full also every file opened."`
 	Decoys       bool     `yaml:"decoys" doc:"Kill a run that opens a planted decoy."`
-	Tripwires    []string `yaml:"tripwires" doc:"More files in the sandbox that must not be opened."`
+	Tripwires    []string `yaml:"tripwires" doc:"More decoys to plant, under /tmp or /var/backups."`
 	KillOnSSH    bool     `yaml:"kill_on_ssh" doc:"Kill a run that tries SSH."`
 	SuspendAfter int      `yaml:"suspend_after" doc:"Suspend a subject after this many violations. 0 is never."`
 }

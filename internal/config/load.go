@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -90,8 +89,8 @@ func Absolute(dir, path string) string {
 
 // PolicyPath leaves a preset's name as it is, and makes a file's absolute.
 func PolicyPath(dir, policy string) string {
-	if slices.Contains(policies.Presets(), policy) {
-		return policy
+	if preset := strings.ToLower(policy); slices.Contains(policies.Presets(), preset) {
+		return preset
 	}
 	return Absolute(dir, policy)
 }
@@ -125,37 +124,11 @@ func SplitMode(text string) (path string, mode capabilities.Mode) {
 	return text, ""
 }
 
-var unfitForNames = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
-
-func (c *Config) apply(flags Flags) error {
-	here, _ := os.Getwd()
-	if flags.File = ""; fmt.Sprint(flags) != fmt.Sprint(Flags{}) {
-		c.Changes = fmt.Sprintf("%+v", flags)
-	}
-	s := &c.Sandbox
-	s.Backend, s.Image, s.Runtime = cmp.Or(flags.Backend, s.Backend), cmp.Or(flags.Image, s.Image), cmp.Or(flags.Runtime, s.Runtime)
-	c.Policy = cmp.Or(PolicyPath(here, flags.Policy), c.Policy)
-	c.Network.Allow = append(c.Network.Allow, flags.AllowHosts...)
-	for _, flag := range flags.Mounts {
-		path, mode := SplitMode(flag)
-		path = Absolute(here, path)
-		name := cmp.Or(strings.Trim(unfitForNames.ReplaceAllString(filepath.Base(path), "-"), ".-_"), "folder")
-		mount, taken := c.Mounts[name]
-		if taken && mount.Path != path {
-			return fmt.Errorf("--mount %s: %s already has the name %s; name one of them in the config", flag, mount.Path, name)
-		}
-		if c.Mounts == nil {
-			c.Mounts = map[string]Mount{}
-		}
-		mount.Path, mount.Mode, mount.Askable = path, cmp.Or(string(mode), mount.Mode), false
-		c.Mounts[name] = mount
-	}
-	return nil
-}
-
-// Forbidden lists the host paths that no sandbox may see.
+// Forbidden lists the host paths that no sandbox may see. This program is one, as code that could replace it
+// would next run outside.
 func (c *Config) Forbidden() []string {
-	paths := []string{c.Home, c.File, Absolute(".", os.Getenv("GLOVEBOX_TOKEN_FILE")), c.Policy}
+	program, _ := os.Executable()
+	paths := []string{program, c.Home, c.File, Absolute(".", os.Getenv("GLOVEBOX_TOKEN_FILE")), c.Policy}
 	for _, secret := range c.Secrets {
 		paths = append(paths, secret.FromFile)
 	}

@@ -57,7 +57,7 @@ func Write(path string) (created bool, err error) {
 		return false, err
 	}
 	for kind, schema := range Schemas() {
-		if err := os.WriteFile(filepath.Join(dir, kind+".schema.json"), schema, 0o644); err != nil {
+		if err := writeSchema(filepath.Join(dir, kind+".schema.json"), schema); err != nil {
 			return false, err
 		}
 	}
@@ -72,4 +72,18 @@ func Write(path string) (created bool, err error) {
 		os.Remove(path)
 	}
 	return err == nil, err
+}
+
+// writeSchema never writes through a link, which an agent may have left in a project's folder.
+func writeSchema(path string, content []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".glovebox-*.tmp")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -33,12 +34,21 @@ func Text(file string, data []byte) (string, error) {
 		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }) {
 			return "", fmt.Errorf("%s:%d: the line holds a control character; remove it", file, number)
 		}
+		if noBreakSpace.MatchString(line) {
+			return "", fmt.Errorf("%s:%d: the line has a no-break space, as text copied from a web page may; type a plain space in its place", file, number)
+		}
+		if strings.HasPrefix(line, "```") {
+			return "", fmt.Errorf("%s:%d: this is a Markdown fence, not YAML; remove the line", file, number)
+		}
 		if line[0] == '\t' && strings.TrimSpace(line) != "" {
 			return "", fmt.Errorf("%s:%d: %s", file, number, tabAdvice)
 		}
 	}
 	return text, nil
 }
+
+// noBreakSpace matches one where YAML needs a space: in the indentation, or after a dash or a line's key.
+var noBreakSpace = regexp.MustCompile(`^[ -]*([\w.-]+:)?\x{a0}`)
 
 const tabAdvice = "the line is indented with a tab; YAML needs spaces"
 

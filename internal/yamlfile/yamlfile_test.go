@@ -93,6 +93,8 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"mounts:\n  a:\n    zzz: 1":           `f:3: unknown key "zzz" in mounts.a; the keys here are path, mode`,
 		"pool: 1\npool: 2":                    `f:2: the key "pool" is repeated`,
 		"mounts: {a: {}, a: {}}":              `f:1: the key "a" is repeated`,
+		"mounts:\n  a:\u00a0{}":               "f:2: the line has a no-break space",
+		"```yaml\nmounts: {}\n```":            "f:1: this is a Markdown fence",
 		"mounts:\n\ta: {}":                    "f:2: the line is indented with a tab",
 		"mounts:\n  \ta: {}":                  "f:2: the line is indented with a tab",
 		"pool: 1\n---\npool: 2":               "f:3: a second YAML document",

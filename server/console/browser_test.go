@@ -15,62 +15,63 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/internal/store"
+	"github.com/glovebox-mcp/glovebox/internal/testkit/browser"
 )
 
 func TestBrowser(t *testing.T) {
-	browser := startBrowser(t)
+	chromium := browser.Start(t)
 	for name, test := range map[string]func(*testing.T, context.Context){
 		"approving": testApproving, "markup": testMarkup, "cross-site": testCrossSite, "views": testViews,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, browser) })
+		t.Run(name, func(t *testing.T) { test(t, chromium) })
 	}
 }
 
-func testApproving(t *testing.T, browser context.Context) {
+func testApproving(t *testing.T, chromium context.Context) {
 	h := newHome(t)
-	p := newTab(t, browser, h.URL())
-	p.shows("No calls yet")
-	equal(t, p.eval(`location.hash`), "#/calls")
-	p.capture("empty-calls")
+	p := browser.NewTab(t, chromium, h.URL())
+	p.Shows("No calls yet")
+	equal(t, p.Eval(`location.hash`), "#/calls")
+	p.Capture("empty-calls")
 	for view, text := range map[string]string{"sandboxes": "No sandbox is running", "charts": "No calls in this period", "audit": "The log was empty", "call?id=x": "No such call"} {
-		p.visit(view, text)
+		p.Visit(view, text)
 	}
-	p.visit("approvals", "Nothing is waiting")
+	p.Visit("approvals", "Nothing is waiting")
 
 	card := func(summary string) string { return `[data-id="` + h.ask(store.Approval{Summary: summary}) + `"]` }
 	elsewhere, yes, no := h.ask(store.Approval{Summary: "elsewhere"}), card("yes"), card("no")
-	p.until(`document.title.startsWith("(3)") && document.querySelectorAll("article").length === 3`)
+	p.Until(`document.title.startsWith("(3)") && document.querySelectorAll("article").length === 3`)
 	top := fmt.Sprintf(`document.querySelector(%q).offsetTop`, yes)
-	before := p.eval(top)
+	before := p.Eval(top)
 	must(h.store.Decide(t.Context(), elsewhere, false, "cli"))
-	p.shows("No longer waiting")
-	equal(t, p.eval(top), before)
+	p.Shows("No longer waiting")
+	equal(t, p.Eval(top), before)
 
-	p.do(chromedp.Click(chromedp.CSS(yes + " .primary")))
-	p.shows("Allowed.")
-	p.press(no+" .danger", kb.Enter)
-	p.shows("Denied.")
+	p.Do(chromedp.Click(chromedp.CSS(yes + " .primary")))
+	p.Shows("Allowed.")
+	p.Press(no+" .danger", kb.Enter)
+	p.Shows("Denied.")
 	for key, want := range map[string]bool{"yes": true, "no": false} {
 		_, allowed, err := h.store.Redeem(t.Context(), "owner", key)
 		equal(t, must(allowed, err), want)
 	}
 
 	// The timeline follows with no prompting, and the focus stays on its row.
-	p.visit("calls", "No calls yet")
+	p.Visit("calls", "No calls yet")
 	write(h.agent, decision("c1", "ann", "run_code", nil))
-	p.do(chromedp.WaitVisible(chromedp.CSS(`[data-key="c1"]`)))
-	p.press(`[data-key="c1"]`, kb.ArrowDown)
+	p.Do(chromedp.WaitVisible(chromedp.CSS(`[data-key="c1"]`)))
+	p.Press(`[data-key="c1"]`, kb.ArrowDown)
 	write(h.agent, outcome("c1", "ok", 12), decision("c2", "bob", "read_file", nil))
-	p.shows("12 ms")
-	p.do(chromedp.KeyEvent(kb.ArrowUp + kb.Enter))
-	p.shows("No outcome yet")
-	p.visit("calls", "2 of 2 calls")
-	p.do(chromedp.KeyEvent("/" + kb.Backspace + "c1")) // chromedp types the slash even though the page takes it
-	p.shows("1 found")
-	p.shows("verified")
+	p.Shows("12 ms")
+	p.Do(chromedp.KeyEvent(kb.ArrowUp + kb.Enter))
+	p.Shows("No outcome yet")
+	p.Visit("calls", "2 of 2 calls")
+	p.Do(chromedp.KeyEvent("/" + kb.Backspace + "c1")) // chromedp types the slash even though the page takes it
+	p.Shows("1 found")
+	p.Shows("verified")
 }
 
-func testMarkup(t *testing.T, browser context.Context) {
+func testMarkup(t *testing.T, chromium context.Context) {
 	const markup = `"><img id=planted src=x onerror=alert(1)><b id=planted>`
 	h, list := newHome(t), []string{markup}
 	d, o := decision(markup, markup, markup, map[string]any{"code": markup + "\u202e\x1b", markup: markup}), outcome(markup, "ok", 1)
@@ -82,35 +83,35 @@ func testMarkup(t *testing.T, browser context.Context) {
 	must(h.store.Publish(t.Context(), "s", []store.Live{{ID: markup, Name: markup, Subject: markup, Labels: list, Expires: time.Now().Add(time.Hour)}}))
 	must(h.store.Violation(t.Context(), markup, 1))
 
-	p := newTab(t, browser, h.URL())
+	p := browser.NewTab(t, chromium, h.URL())
 	plain := func() {
 		t.Helper()
-		equal(t, p.eval(`document.querySelectorAll("#planted").length`), "0")
+		equal(t, p.Eval(`document.querySelectorAll("#planted").length`), "0")
 	}
-	p.shows(markup + "⟨U+202E⟩⟨U+001B⟩")
+	p.Shows(markup + "⟨U+202E⟩⟨U+001B⟩")
 	plain()
-	p.press("tbody a", kb.Enter)
-	p.shows("printed " + markup)
+	p.Press("tbody a", kb.Enter)
+	p.Shows("printed " + markup)
 	plain()
 	for _, view := range []string{"tokens", "sandboxes", "approvals"} {
-		p.visit(view, markup)
+		p.Visit(view, markup)
 		plain()
 	}
-	equal(t, p.eval(`document.querySelector("pre > .good").textContent`), "+++ "+markup+"\n")
-	equal(t, p.eval(`(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.name } })()`), "TypeError")
+	equal(t, p.Eval(`document.querySelector("pre > .good").textContent`), "+++ "+markup+"\n")
+	equal(t, p.Eval(`(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e.name } })()`), "TypeError")
 }
 
 // The other site is a server of the test's own, and even knows the key.
-func testCrossSite(t *testing.T, browser context.Context) {
+func testCrossSite(t *testing.T, chromium context.Context) {
 	h := newHome(t)
 	id := h.ask(store.Approval{Summary: "x"})
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<!doctype html><body>other") }))
 	t.Cleanup(other.Close)
 
-	p := newTab(t, browser, other.URL)
+	p := browser.NewTab(t, chromium, other.URL)
 	for _, origin := range []string{other.URL, strings.Replace(other.URL, "127.0.0.1", "localhost", 1)} {
-		p.do(chromedp.Navigate(origin))
-		equal(t, p.eval(fmt.Sprintf(`Promise.allSettled([
+		p.Do(chromedp.Navigate(origin))
+		equal(t, p.Eval(fmt.Sprintf(`Promise.allSettled([
 			fetch("%[1]s/api/approvals", {headers: {%[2]q: %[3]q}}),
 			fetch("%[1]s/api/allow", {method: "POST", headers: {%[2]q: %[3]q}, body: '{"target":%[4]q}'}),
 			fetch("%[1]s/api/allow", {method: "POST", mode: "no-cors", body: '{"target":%[4]q}'}),
@@ -119,9 +120,9 @@ func testCrossSite(t *testing.T, browser context.Context) {
 	}
 	equal(t, h.pending(), 1)
 
-	p.do(chromedp.Navigate(h.address))
-	p.shows("needs the console's key")
-	p.capture("locked")
-	p.eval(fmt.Sprintf(`location.href = %q`, h.URL()))
-	p.shows("No calls yet")
+	p.Do(chromedp.Navigate(h.address))
+	p.Shows("needs the console's key")
+	p.Capture("locked")
+	p.Eval(fmt.Sprintf(`location.href = %q`, h.URL()))
+	p.Shows("No calls yet")
 }

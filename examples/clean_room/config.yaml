@@ -1,0 +1,4 @@
+mounts:
+  records: {path: records, mode: ro, labels: [sensitive]}
+output: released
+policy: clean-room

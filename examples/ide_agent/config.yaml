@@ -1,0 +1,3 @@
+mounts:
+  app: {path: app, mode: review}
+policy: policy.yaml
