@@ -3,9 +3,11 @@ export GOFLAGS += -trimpath -buildvcs=false
 export CGO_ENABLED = 0
 
 BENCH ?= .
-SCRIPTS = $(shell grep -lE '^\#!/bin/(ba)?sh' -r .ci deploy internal/dist 2>/dev/null) sandbox/drivers/driver.sh
+WORK ?= /var/tmp/glovebox-ci
+TSC = e2e/node/node_modules/.bin/tsc
+SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci internal/dist) sandbox/drivers/driver.sh
 
-.PHONY: build test lint cross bench clean
+.PHONY: build test test-console test-kube test-microvm soak bench fuzz lint cross docs dist clean
 
 build:
 	go build -o bin/glovebox ./cmd/glovebox
@@ -13,17 +15,44 @@ build:
 test:
 	CGO_ENABLED=1 go test -race -timeout 20m -parallel 4 ./...
 
+test-console:
+	go test ./server/console ./e2e/console
+
+test-kube:
+	.ci/kube
+
+test-microvm: build
+	.ci/microvm $(WORK)/microvm
+
+soak:
+	GLOVEBOX_TEST_SOAK=100000 go test -v -timeout 30m ./e2e/soak
+	$(MAKE) bench BENCH='ManySandboxes|LongAuditLog'
+
+bench:
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./bench
+
+fuzz:
+	grep -r --include='*_test.go' --exclude-dir=node_modules -oE '^func Fuzz\w+' . | sed -E 's|/[^/]*:func | |' | \
+	while read -r package target; do go test -run '^$$' -fuzz "^$$target$$" -fuzztime 10s -fuzzminimizetime 1x $$package || exit; done
+
 lint:
 	golangci-lint run ./...
+	go list -f '{{if .GoFiles}}{{.ImportPath}}{{end}}' ./... | xargs go vet
 	shellcheck $(SCRIPTS)
+	mypy --strict --cache-dir /dev/null sandbox/drivers examples
+	$(TSC) -p sandbox/drivers
+	$(TSC) -p server/console
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/glovebox
 	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/glovebox
 	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/glovebox-guest
 
-bench:
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./bench
+docs:
+	go test ./cmd/glovebox -run TestReference -update
+
+dist:
+	go run ./internal/dist $(if $(VERSION),-version $(VERSION))
 
 clean:
 	rm -rf bin dist

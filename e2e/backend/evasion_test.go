@@ -65,11 +65,14 @@ func TestCodeThatContinuesItselfThroughAFreezeIsKilled(t *testing.T) {
 		h := testkit.NewHost(t, on)
 		c := h.ServeWith(h.Mint("agent", "--max-calls", "3"), nil)
 		c.Call("write_file", "path", "wake.py", "content", `
-import ctypes, os, struct, time
+import ctypes, os, signal, struct, time
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 SIGCONT, EVERY_20_MS = 18, struct.pack("4l", 0, 20000000, 0, 20000000)
-assert libc.timer_create(1, struct.pack("lii48x", 0, SIGCONT, 0), ctypes.byref(timer)) == 0
-libc.timer_settime(timer, 0, EVERY_20_MS, None)
+signal.signal(SIGCONT, lambda *_: None)
+for _ in range(4):
+    assert libc.timer_create(1, struct.pack("lii48x", 0, SIGCONT, 0), ctypes.byref(timer)) == 0
+    libc.timer_settime(timer, 0, EVERY_20_MS, None)
+    time.sleep(0.005)
 os.mkdir("armed")
 for _ in range(2800):
     time.sleep(0.01)`).Is("ok")
