@@ -109,7 +109,9 @@ func (c *Cell) follow(scope *Scope) error {
 		if err := copied.Follow(); err != nil {
 			return &sandbox.Unavailable{Reason: fmt.Sprintf("the mount %s: %v", name, err)}
 		}
-		c.tell(copied.Notices()...)
+		for _, notice := range copied.Notices() {
+			c.tell("in " + name + ": " + notice)
+		}
 	}
 	return nil
 }

@@ -147,7 +147,9 @@ func (w *Warden) planMount(p *plan, cell *Cell, name string, mount Mount, backen
 			m.files[covered], _ = os.Lstat(filepath.Join(m.source, covered))
 		}
 		p.masked[name], p.hidden[name] = m, slices.Concat(shown.HiddenFiles, shown.HiddenDirs)
-		p.notices = append(p.notices, m.masks.Notices...)
+		for _, notice := range m.masks.Notices {
+			p.notices = append(p.notices, "in "+name+": "+notice)
+		}
 	}
 	p.spec.Mounts = append(append(p.spec.Mounts, shown), private...)
 	return nil
@@ -222,12 +224,15 @@ func (p *plan) recheck() (exposed string, appeared []string, err error) {
 			// An inode's number can come back, but then with another time.
 			info, err := os.Lstat(filepath.Join(m.source, covered))
 			if err == nil && (before == nil || !os.SameFile(before, info) || !info.IsDir() && !info.ModTime().Equal(before.ModTime())) {
-				return path.Join(name, covered), appeared, nil
+				exposed = path.Join(name, covered)
+				break
 			}
 		}
-		m.masks.Generation = now.Generation
+		if exposed == "" {
+			m.masks.Generation = now.Generation
+		}
 	}
-	return "", appeared, nil
+	return exposed, appeared, nil
 }
 
 // Few lists the first names, and counts the rest.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -47,18 +48,33 @@ func (w *Warden) measureSoon(tenant string) {
 }
 
 func (w *Warden) measure(tenant string) {
-	total := treeSize(w.ctx, w.tenantDir(tenant))
+	total := treeSize(w.ctx, w.tenantDir(tenant), 0o500)
+	if total > int64(w.Config.Storage.Quota) {
+		// A reset now empties the private folders, which read-only ones such as a module cache would prevent.
+		treeSize(w.ctx, filepath.Join(w.tenantDir(tenant), "private"), 0o700)
+	}
 	w.storage.mu.Lock()
 	defer w.storage.mu.Unlock()
 	w.storage.of(tenant).bytes = total
 }
 
-func treeSize(ctx context.Context, dir string) (total int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				const leastOnDisk = 512
-				total += max(info.Size(), leastOnDisk)
+// treeSize gives the owner back these rights to each folder, which code could take away to hide what it stores.
+func treeSize(ctx context.Context, dir string, rights fs.FileMode) (total int64) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return 0
+	}
+	defer root.Close()
+	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return ctx.Err()
+		}
+		if info, err := entry.Info(); err == nil {
+			const leastOnDisk = 512
+			total += max(info.Size(), leastOnDisk)
+			if info.IsDir() && info.Mode()&rights != rights {
+				relative, _ := filepath.Rel(dir, name)
+				_ = root.Chmod(relative, info.Mode().Perm()|rights)
 			}
 		}
 		return ctx.Err()
@@ -99,7 +115,7 @@ func (v *Visit) roomBesideStore(ctx context.Context) int64 {
 	w := v.cell.warden
 	room := int64(w.Config.Storage.Quota) - w.measured(v.cell.tenant)
 	if w.Remote {
-		room -= treeSize(ctx, v.ExportDir())
+		room -= treeSize(ctx, v.ExportDir(), 0)
 	}
 	return room
 }

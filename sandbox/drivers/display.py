@@ -43,6 +43,12 @@ def take_figures(*_: object, **__: object) -> None:
             pyplot.close("all")
 
 
+def drop_figures() -> None:
+    """Closes what a failed call left half drawn, which the next one would draw over."""
+    if hasattr(sys.modules.get("matplotlib.pyplot"), "close"):
+        sys.modules["matplotlib.pyplot"].close("all")
+
+
 def take_images() -> bytes:
     lines = b"".join(b"I" + binascii.b2a_base64(image) for image in images)
     images.clear()
@@ -55,7 +61,8 @@ def display(value: Any) -> None:
         keep_picture(value)
     elif figures and isinstance(value, figures.Figure):
         keep_figure(value)
-        sys.modules["matplotlib.pyplot"].close(value) if "matplotlib.pyplot" in sys.modules else None
+        if "matplotlib.pyplot" in sys.modules:
+            sys.modules["matplotlib.pyplot"].close(value)
     else:
         print(repr(value))
 

@@ -62,6 +62,12 @@ def remember_sources() -> None:
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
 
 
+def forget_listings() -> None:
+    """A folder's time is too coarse to show a module that was written just after the last import."""
+    for path in [path for path in list(sys.path_importer_cache) if str(path).startswith("/workspace")]:
+        sys.path_importer_cache.pop(path, None)
+
+
 def evaluate(code: "CodeType", namespace: "dict[str, Any]") -> object:
     value = eval(code, namespace)
     return display_helpers()["wait_for"](value) if code.co_flags & IS_COROUTINE else value
@@ -127,6 +133,7 @@ def serve() -> None:
         previous, name, status = request[:1], "<call %d>" % count, 0
         source = sources[name] = request[1:].decode("utf-8", "replace")
         remember_sources()
+        forget_listings()
         try:
             try:
                 running = True
@@ -137,6 +144,8 @@ def serve() -> None:
                 running = False
         except BaseException as error:
             status = report(error)
+            if helpers:
+                helpers["drop_figures"]()
         for stream in (sys.stdout, sys.stderr):
             try:
                 stream.flush()

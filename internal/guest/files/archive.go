@@ -107,7 +107,7 @@ func unpack(request *wire.File, r io.Reader) error {
 			return err
 		}
 	}
-	return extract(root, r, func(name string) (string, bool) {
+	return extract(root, r, true, func(name string) (string, bool) {
 		relative, inside := strings.CutPrefix("/"+name, request.Path+"/")
 		top, _, _ := strings.Cut(relative, "/")
 		return relative, inside && !slices.Contains(request.Except, path.Join(request.Path, top))
@@ -128,7 +128,7 @@ func Load(request *wire.File, r io.Reader) error {
 			return err
 		}
 	}
-	return extract(root, r, func(name string) (string, bool) { return name, true })
+	return extract(root, r, false, func(name string) (string, bool) { return name, true })
 }
 
 // removeTree also removes folders that were made read-only, as module caches are.
@@ -145,12 +145,19 @@ func removeTree(root *os.Root, name string) error {
 	return root.RemoveAll(name)
 }
 
-func extract(root *os.Root, r io.Reader, place func(name string) (string, bool)) error {
+// extract unpacks an archive. Unless exact is set, folders stay writable, for a later archive to add to.
+func extract(root *os.Root, r io.Reader, exact bool, place func(name string) (string, bool)) error {
 	archive := tar.NewReader(r)
+	// A read-only folder gets its mode once it is filled, and after those inside it.
+	var locks []func() error
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			var failed error
+			for _, lock := range slices.Backward(locks) {
+				failed = errors.Join(failed, lock())
+			}
+			return failed
 		} else if err != nil {
 			return err
 		}
@@ -161,6 +168,9 @@ func extract(root *os.Root, r io.Reader, place func(name string) (string, bool))
 		mode := fs.FileMode(header.Mode).Perm()
 		if header.Typeflag == tar.TypeDir {
 			err = root.MkdirAll(name, mode|0o700)
+			if exact {
+				locks = append(locks, func() error { return root.Chmod(name, mode) })
+			}
 		} else if err = errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name)); err == nil {
 			if header.Typeflag == tar.TypeSymlink {
 				err = root.Symlink(header.Linkname, name)

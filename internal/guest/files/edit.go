@@ -106,14 +106,14 @@ func find(text, old string) [][2]int {
 	return spans
 }
 
-// withLineEnds gives the new text the line ends in use where it goes, unless the caller spelled them out.
+// withLineEnds gives the new text the line ends in use where it goes, unless the caller matched a CR and gave none back.
 func withLineEnds(replacement, old, text string, at int) string {
 	end := strings.IndexByte(text[at:], '\n') + at
 	if end < at {
 		end = strings.LastIndexByte(text[:at], '\n')
 	}
-	if end > 0 && text[end-1] == '\r' && !strings.Contains(replacement+old, "\r") {
-		return strings.ReplaceAll(replacement, "\n", "\r\n")
+	if end > 0 && text[end-1] == '\r' && (!strings.Contains(old, "\r") || strings.Contains(replacement, "\r\n")) {
+		return strings.ReplaceAll(strings.ReplaceAll(replacement, "\r\n", "\n"), "\n", "\r\n")
 	}
 	return replacement
 }

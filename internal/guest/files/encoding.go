@@ -47,6 +47,9 @@ func detect(start []byte) (e encoding, isText bool) {
 	if bytes.IndexByte(start, 0) >= 0 {
 		return e, false
 	}
+	if utf8.Valid(start) {
+		return plainUTF8, true
+	}
 	valid, invalid := 0, 0
 	for rest := start; len(rest) > 0 && (utf8.FullRune(rest) || len(start) < sniffSize); {
 		r, size := utf8.DecodeRune(rest)

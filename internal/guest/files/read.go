@@ -54,6 +54,9 @@ func read(request *wire.File) (*wire.Content, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, err := lines.Peek(1); err != nil && request.Offset > 1 {
+		return nil, pastTheEnd(request.Offset - 1)
+	}
 	var text bytes.Buffer
 	text.Grow(len(before) + int(min(info.Size(), request.Max+wire.Margin)) + bytes.MinRead)
 	text.Write(before)
@@ -72,6 +75,9 @@ func read(request *wire.File) (*wire.Content, error) {
 		end, content.Lines, content.LineWasCut = int(request.Max), 1, true
 	}
 	content.More = end < len(rest)
+	if content.LineWasCut {
+		content.More = hasSecondLine(io.MultiReader(bytes.NewReader(rest), lines))
+	}
 	content.Text = wire.Excerpt{Bytes: text.Bytes()[:len(before)+min(len(rest), end+wire.Margin)], From: len(before), To: len(before) + end}
 	return content, nil
 }
@@ -91,10 +97,23 @@ func skipLines(lines *bufio.Reader, count int) ([]byte, error) {
 		case err == nil:
 			skipped++
 		case errors.Is(err, io.EOF):
-			return nil, fmt.Errorf("the offset is past the end: the file has %d lines", skipped+min(len(line), 1))
+			return nil, pastTheEnd(skipped + min(len(line), 1))
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return nil, err
 		}
 	}
 	return before[max(0, len(before)-wire.Margin):], nil
+}
+
+func pastTheEnd(lines int) error {
+	return fmt.Errorf("the offset is past the end: the file has %d lines", lines)
+}
+
+func hasSecondLine(r io.Reader) bool {
+	lines := bufio.NewReaderSize(r, sniffSize)
+	if _, err := skipLines(lines, 1); err != nil {
+		return false
+	}
+	_, err := lines.Peek(1)
+	return err == nil
 }

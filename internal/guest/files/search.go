@@ -20,12 +20,13 @@ const (
 	searchWindow = 1 << 20
 	longestMatch = 300
 	mostMatches  = 200
+	mostNeedles  = 16
 )
 
 type searcher struct {
 	pattern *regexp.Regexp
-	needle  []byte // every match holds it, so most of a file never meets the regexp
-	folded  bool
+	needles [][]byte // every match holds one of them, so most of a file never meets the regexp
+	folded  bool     // the needles are in lower case, and the text has to be too
 	listing *wire.Listing
 	room    int
 	buffer  []byte
@@ -45,7 +46,15 @@ func search(request *wire.File) (*wire.Listing, error) {
 	if s.pattern, err = regexp.Compile(expression); err != nil {
 		return nil, err
 	}
-	s.findNeedle(parsed)
+	literals := required(parsed)
+	s.folded = slices.ContainsFunc(literals, func(literal *syntax.Regexp) bool { return literal.Flags&syntax.FoldCase != 0 })
+	for _, literal := range literals {
+		needle := []byte(string(literal.Rune))
+		if s.folded {
+			lowerASCII(needle)
+		}
+		s.needles = append(s.needles, needle)
+	}
 	return s.listing, walk(request, s.listing, func(name string, entry fs.DirEntry) bool {
 		if entry.Type().IsRegular() {
 			s.file(name)
@@ -54,20 +63,62 @@ func search(request *wire.File) (*wire.Listing, error) {
 	})
 }
 
-func (s *searcher) findNeedle(node *syntax.Regexp) {
+// required gives literals of which every match holds one, or nil if there are none.
+func required(node *syntax.Regexp) (literals []*syntax.Regexp) {
 	switch node.Op {
+	case syntax.OpLiteral:
+		if node.Flags&syntax.FoldCase == 0 || len(string(node.Rune)) == len(node.Rune) {
+			return []*syntax.Regexp{node}
+		}
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
 		for _, part := range node.Sub {
-			s.findNeedle(part)
+			if found := required(part); shortest(found) > shortest(literals) {
+				literals = found
+			}
 		}
-	case syntax.OpLiteral:
-		literal, folded := []byte(string(node.Rune)), node.Flags&syntax.FoldCase != 0
-		if len(literal) > len(s.needle) && (!folded || len(literal) == len(node.Rune)) {
-			if s.needle, s.folded = literal, folded; folded {
-				s.needle = bytes.ToLower(literal)
+	case syntax.OpAlternate:
+		for _, part := range node.Sub {
+			found := required(part)
+			if literals = append(literals, found...); found == nil || len(literals) > mostNeedles {
+				return nil
 			}
 		}
 	}
+	return literals
+}
+
+func shortest(literals []*syntax.Regexp) (length int) {
+	for i, literal := range literals {
+		if i == 0 || len(literal.Rune) < length {
+			length = len(literal.Rune)
+		}
+	}
+	return length
+}
+
+func lowerASCII(text []byte) {
+	for i, b := range text {
+		if b-'A' < 26 {
+			text[i] = b + 'a' - 'A'
+		}
+	}
+}
+
+// candidate gives the first place from there on where a needle is, or the text's length. places remembers each
+// needle's, so that a rare one is not looked for again at every line.
+func (s *searcher) candidate(text []byte, from int, places []int) int {
+	if len(places) == 0 {
+		return from
+	}
+	for i, needle := range s.needles {
+		if from == 0 || places[i] < from {
+			places[i] = len(text)
+			if index := bytes.Index(text[from:], needle); index >= 0 {
+				places[i] = from + index
+			}
+		}
+	}
+	return slices.Min(places)
 }
 
 // file searches one file a window at a time. Binary files are passed over.
@@ -81,17 +132,18 @@ func (s *searcher) file(name string) {
 	if unix.Fstatfs(fd, &system) == nil && system.Type == unix.PROC_SUPER_MAGIC {
 		return
 	}
-	for held, line := 0, 1; s.listing.Capped == ""; {
+	for held, line, first := 0, 1, true; s.listing.Capped == ""; {
 		size, err := unix.Read(fd, s.buffer[held:])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		text := s.buffer[:held+max(size, 0)]
-		if line == 1 && bytes.IndexByte(text[:min(len(text), sniffSize)], 0) >= 0 {
-			if content, e, err := readWholeIfMarked(name, text); err == nil {
-				s.lines(name, []byte(e.decode(content)), 1)
+		if first {
+			if e, isText := detect(text[:min(len(text), sniffSize)]); !isText {
+				return
+			} else if e != plainUTF8 && s.decoded(name) {
+				return
 			}
-			return
 		}
 		if len(text) < len(s.buffer) {
 			s.lines(name, text, line)
@@ -103,31 +155,30 @@ func (s *searcher) file(name string) {
 		}
 		s.lines(name, text[:end], line)
 		line += bytes.Count(text[:end], []byte("\n"))
-		held = copy(s.buffer, text[end:])
+		held, first = copy(s.buffer, text[end:]), false
 	}
 }
 
-func readWholeIfMarked(name string, start []byte) ([]byte, encoding, error) {
-	if e, isText := detect(start); !isText || e.order == nil {
-		return nil, e, errors.New("not text")
+// decoded searches a file in another encoding as read_file shows it, unless it is too large to hold.
+func (s *searcher) decoded(name string) bool {
+	content, e, err := readWhole(name)
+	if err == nil {
+		s.lines(name, []byte(e.decode(content)), 1)
 	}
-	return readWhole(name)
+	return err == nil
 }
 
 func (s *searcher) lines(name string, text []byte, line int) {
 	haystack := text
 	if s.folded {
 		s.lower = append(s.lower[:0], text...)
-		for i, b := range s.lower {
-			if b >= 'A' && b <= 'Z' {
-				s.lower[i] = b + 'a' - 'A'
-			}
-		}
+		lowerASCII(s.lower)
 		haystack = s.lower
 	}
+	places := make([]int, len(s.needles))
 	for from, counted := 0, 0; from < len(text); {
-		index := bytes.Index(haystack[from:], s.needle)
-		if index < 0 {
+		index := s.candidate(haystack, from, places) - from
+		if from+index == len(text) {
 			return
 		}
 		start, end := from+bytes.LastIndexByte(text[from:from+index], '\n')+1, len(text)

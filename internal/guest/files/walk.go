@@ -23,7 +23,7 @@ const walkPatience = 20 * time.Second
 
 // walk visits, in order, what lies under the request's path and matches its glob, until visit returns false.
 func walk(request *wire.File, listing *wire.Listing, visit func(name string, entry fs.DirEntry) bool) error {
-	glob := request.Glob
+	glob := strings.TrimPrefix(strings.TrimPrefix(request.Glob, request.Path+"/"), "./")
 	if glob != "" && !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("the glob %q is malformed; write it like *.py or src/**/*.{js,ts}", glob)
 	}
@@ -46,7 +46,7 @@ func walk(request *wire.File, listing *wire.Listing, visit func(name string, ent
 			}
 			inner := path.Join(relative, entry.Name())
 			name, subject := path.Join(request.Path, inner), entry.Name()
-			if strings.Contains(glob, "/") {
+			if strings.Contains(request.Glob, "/") {
 				subject = inner
 			}
 			if (glob == "" || doublestar.MatchUnvalidated(glob, subject)) && !visit(name, entry) {
