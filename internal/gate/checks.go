@@ -95,11 +95,12 @@ func (c *call) route(ctx context.Context) (err error) {
 }
 
 func (c *call) checkGrant(context.Context) error {
+	check := c.conditions.Check
 	if c.listing != nil {
-		return nil
+		check = c.conditions.CheckStart
 	}
 	for _, condition := range c.authority.Conditions {
-		if err := c.conditions.Check(condition, &c.input); err != nil {
+		if err := check(condition, &c.input); err != nil {
 			return &refusal{status: tools.Denied, rule: "token", message: fmt.Sprintf("your token holds only when %.300s: %v", condition, err)}
 		}
 	}
@@ -110,12 +111,12 @@ func (c *call) checkPolicy(ctx context.Context) error {
 	if err := c.takeAnswer(ctx); err != nil {
 		return err
 	}
+	decide := c.policy.Decide
 	if c.listing != nil {
-		// Starting a server runs its code, so the rules for its sandbox's egress still hold; each tool is judged when called.
-		c.rule = "listing"
-		return nil
+		// Listing a server's tools runs its code.
+		decide = c.policy.DecideStart
 	}
-	decision := c.policy.Decide(&c.input)
+	decision := decide(&c.input)
 	if decision.Effect == policies.Allow && c.tool.AlwaysAsks {
 		decision.Effect = policies.Ask
 	}

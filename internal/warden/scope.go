@@ -24,6 +24,8 @@ type Scope struct {
 	Limits        config.Limits
 	// Server is set for the sandbox of another MCP server.
 	Server *config.Server
+	// inherited are the caller's labels, which such a sandbox carries too: the caller can send it what it has read.
+	inherited []string
 }
 
 // Mount is a configured mount in the mode that the caller has.
@@ -68,11 +70,14 @@ func NewScope(c *config.Config, grant capabilities.Grant, approved []store.Acces
 
 // ForServer cuts the scope down to what a server's entry names.
 func (s *Scope) ForServer(server config.Server) *Scope {
-	narrow := &Scope{Mounts: map[string]Mount{}, Hosts: hostname.Intersect(s.Hosts, server.Hosts), Limits: s.Limits, Server: &server}
+	narrow := &Scope{Mounts: map[string]Mount{}, Hosts: hostname.Intersect(s.Hosts, server.Hosts), Limits: s.Limits, Server: &server, inherited: s.labels()}
 	for _, entry := range server.Mounts {
 		name, mode := config.SplitMode(entry)
 		if mount, granted := s.Mounts[name]; granted {
 			mount.Mode = mount.Mode.Least(cmp.Or(mode, mount.Mode))
+			if mount.Mode == capabilities.Review {
+				mount.Mode = capabilities.ReadOnly // nobody could review or apply its changes
+			}
 			narrow.Mounts[name] = mount
 		}
 	}
@@ -113,7 +118,7 @@ func (s *Scope) shape() string {
 }
 
 func (s *Scope) labels() []string {
-	var labels []string
+	labels := slices.Clone(s.inherited)
 	for _, mount := range s.Mounts {
 		labels = append(labels, mount.Labels...)
 	}

@@ -8,9 +8,14 @@ rules:
     effect: deny
     message: A sandbox with sensitive data has no network.
   - name: sensitive-no-way-out
-    when: '"sensitive" in sandbox.labels && (external || tool in ["fetch_url", "request_access"])'
+    tools: [fetch_url, request_access]
+    when: '"sensitive" in sandbox.labels'
     effect: deny
-    message: A sandbox with sensitive data reaches no host or other server, and gets no further access.
+    message: A sandbox with sensitive data reaches no host, and gets no further access.
+  - name: sensitive-no-servers
+    when: '"sensitive" in sandbox.labels && external'
+    effect: deny
+    message: A caller with sensitive data reaches no other server.
   - name: sensitive-no-checkpoint
     tools: [checkpoint]
     when: '"sensitive" in sandbox.labels'
