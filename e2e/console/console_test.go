@@ -60,7 +60,7 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 	p := browser.NewTab(t, chromium, address+"/#key="+key)
 	p.Shows("No calls yet")
 
-	token := h.Mint("analyst", "--mount", "data:ro")
+	token := h.Mint("analyst", "--mount", "data:ro", "--tool", "list_files", "--tool", "run_code", "--tool", "run_command")
 	analyst, coder := h.ServeWith(token, nil), h.ServeWith(h.Mint("ide-agent", "--mount", "app:review"), nil)
 	analyst.Call("list_files", "path", "data").Is("ok")
 	analyst.Python("import csv\norders = list(csv.DictReader(open('data/orders.csv')))").Is("ok")
@@ -68,7 +68,7 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 	coder.Shell("python3 -B app/test_tax.py").Is("failed")
 	coder.Call("edit_file", "path", "app/tax.py", "old_text", "amount * RATE", "new_text", "round(amount * RATE, 2)").Is("ok")
 	coder.Call("write_file", "path", "app/migrations/0007_rates.sql", "content", "").Is("denied")
-	analyst.Call("read_file", "path", "app/tax.py").Is("denied")
+	analyst.Call("export_files", "paths", []string{"data/orders.csv"}).Is("denied")
 	coder.Shell("python3 -B app/test_tax.py").Is("ok")
 	analyst.Python("sum(int(order['amount']) for order in orders)").Prints("225")
 	coder.Call("apply_changes").Is("denied")
@@ -117,12 +117,9 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 	p.Visit("charts", "Median latency")
 	p.Capture("real-charts")
 	p.Visit("sandboxes", "ide-agent")
-	p.Until(`!document.querySelector("main").innerText.includes("analyst")`)
 	p.Capture("real-sandboxes")
-	p.Press(`[data-key^="stop "]`, kb.Enter)
-	p.Until(`document.activeElement.textContent === "Cancel"`)
-	p.Do(chromedp.KeyEvent(kb.Tab + kb.Enter))
-	p.Shows("No sandbox is running")
+	confirm(`[aria-label="Stop default of ide-agent"]`, "asked to stop it")
+	p.Until(`!document.querySelector("main").innerText.includes("ide-agent")`)
 
 	ask := func(key string) string {
 		return p.Eval(fmt.Sprintf(`fetch("%s/api/calls", {headers: {"Glovebox-Console-Key": %q, Authorization: "Bearer " + %[2]q}}).then((r) => r.status, () => "blocked")`, address, key))
