@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -21,8 +20,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sanitize"
 )
-
-var foreignName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 // server is another MCP server. Each owner has a process of it, in a sandbox that holds nothing else.
 type server struct {
@@ -55,10 +52,10 @@ func (s *Set) Listings() []*Tool {
 	for _, name := range slices.Sorted(maps.Keys(s.servers)) {
 		server := s.servers[name]
 		listings = append(listings, &Tool{Name: Listing(name), Server: name, Run: func(ctx context.Context, c *Call) (*Result, error) {
-			_, accepted, withheld, err := server.open(ctx, c)
-			result := ok(fmt.Sprintf("%d tools", len(accepted)))
-			if result.Tools = accepted; len(withheld) > 0 {
-				result.Cause = "withheld as changed: " + warden.Few(withheld)
+			_, tools, err := server.open(ctx, c, true)
+			result := ok(fmt.Sprintf("%d tools", len(tools.accepted)))
+			if result.Tools = tools.accepted; len(tools.withheld) > 0 {
+				result.Cause = "withheld as new or changed: " + warden.Few(tools.withheld)
 			}
 			return result, err
 		}})
@@ -81,65 +78,52 @@ func (s *server) processOf(owner string) *process {
 	return s.processes[owner]
 }
 
-// open starts the owner's process if need be, and sorts its tools by their pins.
-func (s *server) open(ctx context.Context, c *Call) (client *upstream.Client, accepted []*Tool, withheld []string, err error) {
-	ctx, cancel := context.WithDeadline(ctx, c.Began.Add(warden.Hold))
-	defer cancel()
+// open starts the owner's process if need be. It asks for the tools anew if told to, or if they are said to have changed.
+func (s *server) open(ctx context.Context, c *Call, anew bool) (*upstream.Client, offer, error) {
 	p := s.processOf(c.Visit.Authority.Owner)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if wait := time.Until(p.retryAt); wait > 0 {
-		return nil, nil, nil, &Error{Unavailable, fmt.Sprintf("the server %s keeps failing; it will be started again in %s", s.name, wait.Round(100*time.Millisecond))}
+		return nil, offer{}, &Error{Unavailable, fmt.Sprintf("the server %s has failed; it can be started again in %s", s.name, wait.Truncate(100*time.Millisecond)+100*time.Millisecond)}
 	}
 	box, err := c.Visit.Attend(ctx)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, offer{}, err
 	}
 	if p.client == nil || p.box != box || p.client.Ended() {
 		conn, err := c.Visit.Pipe(ctx, wire.Run{Job: c.ID, Argv: s.entry.Command, Dir: wire.Workspace, Output: 1 << 10})
 		if err != nil {
-			return nil, nil, nil, err
+			return nil, offer{}, err
 		}
 		p.client, p.box = upstream.Connect(conn, c.ID), box
 	}
-	definitions, err := p.client.Tools(ctx)
+	// A caller that gives up must not cost the owner's other calls their process.
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), warden.Hold)
+	defer cancel()
+	definitions, err := p.client.Tools(limited, anew)
 	if err != nil {
-		return nil, nil, nil, s.fail(ctx, c, p, p.client, err)
+		return nil, offer{}, s.fail(ctx, c, p, p.client, err)
 	}
-	for _, definition := range definitions {
-		tool, pinned := s.describe(definition, c.Sanitizer)
-		if tool == nil {
-			continue
-		}
-		if unchanged, err := c.Visit.Pin(ctx, s.name, definition.Name, pinned); err != nil {
-			return nil, nil, nil, err
-		} else if unchanged {
-			accepted = append(accepted, tool)
-		} else {
-			withheld = append(withheld, tool.Name)
-		}
-	}
-	return p.client, accepted, withheld, nil
+	tools, err := s.sort(ctx, c, definitions)
+	return p.client, tools, err
 }
 
-// describe gives a sanitized tool, and the text that it is pinned by. One that is unfit to offer gives nil.
-func (s *server) describe(definition upstream.Tool, sanitizer *sanitize.Sanitizer) (*Tool, string) {
-	const longestDescription, largestSchema = 2000, 32 << 10
-	schema, isObject := definition.InputSchema.(map[string]any)
-	if !foreignName.MatchString(definition.Name) || !isObject {
-		return nil, ""
+func (s *server) sort(ctx context.Context, c *Call, definitions []upstream.Tool) (sorted offer, err error) {
+	tools, pinned := map[string]*Tool{}, map[string]string{}
+	for _, definition := range definitions {
+		if tool, text := s.describe(definition, c.Sanitizer); tool != nil {
+			tools[definition.Name], pinned[definition.Name] = tool, text
+		}
 	}
-	pinned, _ := json.MarshalIndent(definition, "", "  ")
-	tool := s.tool(definition.Name)
-	tool.Description = sanitizer.Excerpt(definition.Description, 0, min(len(definition.Description), longestDescription), false, nil)
-	// The server's own hints are its word, and a client may skip its confirmation on them.
-	tool.Hints = runHints
-	schema = Clean(schema, func(text string) string { return sanitizer.Text(text, nil) }).(map[string]any)
-	schema["type"] = "object"
-	if tool.schema, _ = json.Marshal(schema); len(tool.schema) > largestSchema {
-		return nil, ""
+	trusted, err := c.Visit.Trusted(ctx, s.name, pinned)
+	for _, name := range slices.Sorted(maps.Keys(tools)) {
+		if err == nil && trusted[name] {
+			sorted.accepted = append(sorted.accepted, tools[name])
+		} else {
+			sorted.withheld = append(sorted.withheld, tools[name].Name)
+		}
 	}
-	return tool, string(pinned)
+	return sorted, err
 }
 
 // fail ends a process that crashed, hung or flooded, and puts off the next start. The process's lock is held.
@@ -150,8 +134,12 @@ func (s *server) fail(ctx context.Context, c *Call, p *process, client *upstream
 		p.failures++
 	}
 	message := fmt.Sprintf("the server %s failed: %v; it will be started again", s.name, cause)
-	options := warden.RunOptions{Until: time.Now().Add(2 * time.Second)}
-	if job, err := c.Visit.Job(context.WithoutCancel(ctx), wire.OpWait, wire.Run{Job: client.Job}, options); err == nil {
+	// Closing its input is not enough: the guest may be stuck writing to a process that reads nothing.
+	options := warden.RunOptions{Until: time.Now().Add(5 * time.Second)}
+	if job, err := c.Visit.Job(context.WithoutCancel(ctx), wire.OpStop, wire.Run{Job: client.Job, Reason: wire.StopAsked}, options); err == nil {
+		if job.Stopped == wire.StopLimit || job.Stopped == wire.StopGuardian {
+			message += fmt.Sprintf("; it was stopped by the %s: %.100s", job.Stopped, job.Detail)
+		}
 		if words := cmp.Or(job.Stderr.Tail, &job.Stderr.Head); words.To > words.From {
 			message += "; it last said: " + c.Sanitizer.Excerpt(string(words.Bytes), max(words.From, words.To-600), words.To, true, nil)
 		}
@@ -160,24 +148,26 @@ func (s *server) fail(ctx context.Context, c *Call, p *process, client *upstream
 }
 
 func (s *server) call(ctx context.Context, c *Call, name string) (*Result, error) {
-	client, accepted, withheld, err := s.open(ctx, c)
-	full := s.name + "_" + name
-	switch {
-	case err != nil:
+	client, tools, err := s.open(ctx, c, false)
+	if err != nil {
 		return nil, err
-	case slices.Contains(withheld, full):
-		return nil, &Error{Denied, full + " has changed since it was first seen, and is withheld until the operator accepts that with `glovebox servers accept`"}
-	case !slices.ContainsFunc(accepted, func(t *Tool) bool { return t.Name == full }):
-		return nil, &Error{Invalid, "the server " + s.name + " has no such tool"}
 	}
-	limited, cancel := context.WithDeadline(ctx, c.Began.Add(min(warden.Hold, c.Visit.Scope.Limits.Timeout.D())))
+	tool, err := tools.find(s.name + "_" + name)
+	if err == nil {
+		err = checkSpelling(tool, c.Args)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The clock starts here, so that a slow start is not taken for a hang.
+	limited, cancel := context.WithTimeout(ctx, min(warden.Hold, c.Visit.Scope.Limits.Timeout.D()))
 	defer cancel()
 	answer, err := client.Call(limited, name, c.Args)
 	p := s.processOf(c.Visit.Authority.Owner)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if refusal, refused := errors.AsType[*upstream.Refusal](err); refused {
-		return nil, &Error{Failed, fmt.Sprintf("%.2000s", refusal.Message)}
+		return nil, &Error{Failed, c.Sanitizer.Excerpt(refusal.Message, 0, min(len(refusal.Message), 2000), false, nil)}
 	} else if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
@@ -40,12 +42,25 @@ func withChanges(cmd *cobra.Command, flags *config.Flags, work func(*state.State
 		for _, pin := range pins {
 			if pin.Proposed != "" {
 				diff := udiff.Unified("pinned", "offered", pin.Definition+"\n", pin.Proposed+"\n")
-				changes = append(changes, change{fmt.Sprintf("%.8x", sha256.Sum256([]byte(diff+pin.Server+pin.Tool))), pin.Server + "_" + pin.Tool, sanitizer.Text(diff, nil), pin})
+				changes = append(changes, change{fmt.Sprintf("%.8x", sha256.Sum256([]byte(diff+pin.Server+pin.Tool))), pin.Server + "_" + pin.Tool, sanitizer.Text(visible(diff), nil), pin})
 			}
 		}
 		err = work(home, changes)
 	}
 	return errors.Join(err, home.Close())
+}
+
+// visible spells out what a terminal would not show, as that may be the whole change.
+func visible(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			shown.WriteRune(r)
+		} else {
+			fmt.Fprintf(&shown, "<%U>", r)
+		}
+	}
+	return shown.String()
 }
 
 func serversCommand() *cobra.Command {
@@ -59,7 +74,7 @@ func serversCommand() *cobra.Command {
 			for _, c := range changes {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s\n%sTo accept: glovebox servers accept %s\n\n", c.Tool, c.Diff, c.ID)
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%d tools are withheld.\n", len(changes))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Tools withheld: %d\n", len(changes))
 			return err
 		})
 	}

@@ -157,3 +157,14 @@ func TestABuildSaysWhatIsWrongAndLeavesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestFilesThatFillTheMemoryNameTheLimit(t *testing.T) {
+	onMicroVM(t, func(t *testing.T, on testkit.Target) {
+		_, c := testkit.Serve(t, on, "sandbox: {limits: {memory: 64MiB, disk: 256MiB}}")
+		result := c.Shell("head -c 200M /dev/zero >big")
+		for job := result.Field("job"); result.Field("status") == "running"; {
+			result = c.Call("read_job", "job", job, "wait_seconds", 30)
+		}
+		result.Is("limit").Holds("memory")
+	})
+}

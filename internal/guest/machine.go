@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,13 +19,13 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
 
-func init() { roles["machine"] = serveMachine }
+func init() { roles["machine"], roles["machine-guest"] = bootMachine, serveMachine }
 
-// serveMachine is the init of a microVM. It starts as root in the initramfs, and serves as an ordinary user.
-func serveMachine([]string) error {
-	var machine wire.Machine
-	encoded, err := os.ReadFile(wire.MachineFile)
-	if err != nil || os.Getpid() != 1 || json.Unmarshal(encoded, &machine) != nil {
+const machineCgroup = "/cgroup/sandbox"
+
+// bootMachine is the init of a microVM. It starts the guest in a PID namespace, where no kernel thread shows.
+func bootMachine([]string) error {
+	if _, err := os.Stat(wire.MachineFile); err != nil || os.Getpid() != 1 {
 		return errors.New("this role is for the init of a microVM")
 	}
 	for _, mount := range [][2]string{{"devtmpfs", "/dev"}, {"cgroup2", "/cgroup"}} {
@@ -34,6 +36,22 @@ func serveMachine([]string) error {
 	if err := loadModules(); err != nil {
 		return err
 	}
+	child := &exec.Cmd{Path: "/init", Args: []string{"glovebox-guest", "machine-guest"}, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}}
+	err := child.Run()
+	// Nothing but the kernel's memory killer can send it this.
+	if exit, ended := errors.AsType[*exec.ExitError](err); ended && exit.Sys().(syscall.WaitStatus).Signal() == unix.SIGKILL {
+		return errors.New(wire.MachineOutOfMemory)
+	}
+	return err
+}
+
+// serveMachine starts as root in the initramfs, and serves as an ordinary user.
+func serveMachine([]string) error {
+	var machine wire.Machine
+	encoded, err := os.ReadFile(wire.MachineFile)
+	if err != nil || json.Unmarshal(encoded, &machine) != nil {
+		return errors.New("this role is for the guest of a microVM")
+	}
 	port, err := openPort()
 	if err != nil {
 		return err
@@ -42,11 +60,10 @@ func serveMachine([]string) error {
 	if err != nil {
 		return err
 	}
-	const group = "/cgroup/sandbox"
-	if err := enterCgroup(group, &machine); err != nil {
+	if err := enterCgroup(&machine); err != nil {
 		return fmt.Errorf("setting the limits: %w", err)
 	}
-	if err := rootfs.EnterDisk(disk, group, &machine); err != nil {
+	if err := rootfs.EnterDisk(disk, machineCgroup, &machine); err != nil {
 		return err
 	}
 	g, err := becomeInit()
@@ -108,9 +125,9 @@ func openPort() (int, error) {
 	return port, err
 }
 
-func enterCgroup(group string, machine *wire.Machine) error {
+func enterCgroup(machine *wire.Machine) error {
 	const period, leastQuota = 100000, 1000
-	err := os.Mkdir(group, 0o755)
+	err := os.Mkdir(machineCgroup, 0o755)
 	for _, setting := range [][2]string{
 		{"../cgroup.subtree_control", "+memory +pids +cpu"},
 		{"memory.max", strconv.FormatInt(machine.Memory, 10)},
@@ -118,7 +135,7 @@ func enterCgroup(group string, machine *wire.Machine) error {
 		{"cpu.max", fmt.Sprint(max(int64(machine.CPUs*period), leastQuota), period)},
 		{"cgroup.procs", "1"},
 	} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(group, setting[0]), []byte(setting[1]), 0))
+		err = errors.Join(err, os.WriteFile(filepath.Join(machineCgroup, setting[0]), []byte(setting[1]), 0))
 	}
 	return err
 }

@@ -168,8 +168,8 @@ func (c *Client) request(ctx context.Context, method string, params, result any)
 	}
 }
 
-// Tools lists the server's tools, anew if it has said that they changed. One caller at a time may ask.
-func (c *Client) Tools(ctx context.Context) ([]Tool, error) {
+// Tools lists the server's tools, anew if asked to or if it has said that they changed. One caller at a time may ask.
+func (c *Client) Tools(ctx context.Context, anew bool) ([]Tool, error) {
 	if !c.greeted {
 		greeting := map[string]any{"protocolVersion": mcp.LATEST_LEGACY_PROTOCOL_VERSION, "capabilities": struct{}{}, "clientInfo": map[string]string{"name": "glovebox", "version": "1"}}
 		if err := c.request(ctx, "initialize", greeting, &struct{}{}); err != nil {
@@ -182,17 +182,22 @@ func (c *Client) Tools(ctx context.Context) ([]Tool, error) {
 	stale := c.stale
 	c.stale = false
 	c.mu.Unlock()
-	if !stale {
+	if !stale && !anew {
 		return c.tools, nil
 	}
 	c.tools = nil
+	room := longestMessage
 	for params, pages := (map[string]string{}), 0; pages < mostTools && len(c.tools) <= mostTools; pages++ {
 		var page struct {
 			Tools      []Tool
 			NextCursor string
 		}
-		if err := c.request(ctx, "tools/list", params, &page); err != nil {
+		var raw json.RawMessage
+		if err := c.request(ctx, "tools/list", params, &raw); err != nil {
 			return nil, err
+		}
+		if room -= len(raw); room < 0 || json.Unmarshal(raw, &page) != nil {
+			return nil, errors.New("its list of tools is malformed, or over 8 MiB")
 		}
 		if c.tools, params["cursor"] = append(c.tools, page.Tools...), page.NextCursor; page.NextCursor == "" && len(c.tools) <= mostTools {
 			return c.tools, nil

@@ -9,6 +9,9 @@ const (
 	VMMStreamFD, VMMInitramfsFD   = 3, 4
 )
 
+// MachineOutOfMemory is what a microVM's init writes on the console when the memory limit has taken the guest.
+const MachineOutOfMemory = "it ran out of memory"
+
 // Machine is what the guest builds when it is the init of a microVM.
 type Machine struct {
 	Memory, Disk, Processes int64

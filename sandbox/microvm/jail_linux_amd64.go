@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -129,6 +130,10 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 	})
 	return &sandbox.Instance{Stream: stream, Destroy: reap, Cause: func() (string, string) {
 		reap()
-		return words.After("its virtual machine stopped"), ""
+		reason := words.After("its virtual machine stopped")
+		if strings.Contains(reason, wire.MachineOutOfMemory) {
+			return wire.MachineOutOfMemory, "memory"
+		}
+		return reason, ""
 	}}, nil
 }
