@@ -62,6 +62,9 @@ func (c *call) Decide(ctx context.Context, event tools.Event) error {
 	}
 	err := c.obey(ctx, verdict, matter{on: event.On, key: key.String(),
 		summary: func() string {
+			if len(event.Files) == 1 {
+				return fmt.Sprintf("%s calls %s for 1 file", c.authority.Subject, c.tool.Name)
+			}
 			return fmt.Sprintf("%s calls %s for %d files", c.authority.Subject, c.tool.Name, len(event.Files))
 		},
 		detail: func() string { return list.String() + "\n" + visible(event.Diff) },
