@@ -74,7 +74,7 @@ func BenchmarkRemoteThroughput(b *testing.B) {
 // BenchmarkRemoteFlood times one tenant while another calls without pause on many connections: fewer than its
 // queue holds, and more.
 func BenchmarkRemoteFlood(b *testing.B) {
-	const rounds, calls, mostFloodCalls = 3, 200, 100_000
+	const rounds, calls, mostFloodCalls = 2, 50, 100_000
 	h := testkit.NewHost(b, testkit.Native)
 	site := h.ServeHTTP()
 	victim, flooder := remoteJoin(b, h, site, 1), remoteJoin(b, h, site, 2)

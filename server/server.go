@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -73,6 +74,10 @@ func (s *Server) list(ctx context.Context) []mcp.Tool {
 	return listed
 }
 
+// floodBrake delays a refusal that has a retry time. A client that ignores the time would otherwise spin, and take
+// the processor from other tenants.
+const floodBrake = 250 * time.Millisecond
+
 const questionID = "approval"
 
 var questionSchema = json.RawMessage(`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow","default":true}}}`)
@@ -86,6 +91,9 @@ func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallT
 		defer stop()
 	}
 	reply := s.dispatch(ctx, request, func(to *warden.Replica) (*gate.Reply, error) { return s.peers.call(ctx, to, request) })
+	if reply.RetryAfter > 0 {
+		time.Sleep(floodBrake)
+	}
 	if q := reply.Question; q != nil {
 		return mcpserver.NewInputRequestBuilder(q.State).Elicit(questionID, mcp.ElicitationParams{Message: q.Message, RequestedSchema: questionSchema}).ToolResult(), nil
 	}
