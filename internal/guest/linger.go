@@ -105,7 +105,7 @@ func linger(duration string) error {
 				return nil
 			}
 			// No server watches its token or budget now.
-			g.procs.freeze()
+			g.freeze()
 			current, giveUp = nil, time.After(patience)
 		case <-rounds:
 			g.wakeOutsiders()
