@@ -26,6 +26,9 @@ func TestOrdinaryWork(t *testing.T) {
 		c.Python("echo $((n * 7)) $PWD", "language", "sh").Prints("42 /tmp")
 		c.Shell("cat total.txt - ; exit 3", "stdin", "!").Is("failed").Holds("42!", "[exit_code] 3")
 
+		c.Shell("mkdir old && touch old/a").Holds("created /workspace/old/a")
+		c.Shell("mv old new").Holds("created /workspace/new/a", "deleted /workspace/old/")
+
 		c.Python("import os\nprint(os.listdir(), 'total' in dir())", "fresh", true).Prints("[] False")
 		c.Python("total").Prints("42")
 		c.Call("checkpoint", "name", "before").Is("ok")

@@ -70,10 +70,12 @@ func (o *observer) collect() {
 		return
 	}
 	incomplete := o.tree.Drain(func(event watch.Event) {
-		if event.Dir {
-			return
-		}
 		name := path.Join(wire.Workspace, event.Path)
+		if event.Dir && event.Op != watch.Created && event.Op != watch.Deleted {
+			return
+		} else if event.Dir {
+			name += "/"
+		}
 		if len(o.running) == 0 && event.Op == watch.Opened {
 			o.strays.add(&o.strays.opened, name)
 		}
@@ -88,6 +90,15 @@ func (o *observer) collect() {
 
 func (e *effects) file(name string, op watch.Op) {
 	before, known := e.files[name]
+	if parent, seen := e.files[path.Dir(strings.TrimSuffix(name, "/"))+"/"]; !known && seen && parent == watch.Created && op != watch.Opened {
+		// All that is in a new folder is new, even if it came before the folder was watched.
+		before, known = watch.Created, true
+		if len(e.files) < 50*wire.MaxEffects {
+			e.files[name] = watch.Created
+		} else {
+			e.incomplete = tooMany
+		}
+	}
 	switch {
 	case op == watch.Opened:
 		e.add(&e.opened, name)
@@ -136,7 +147,10 @@ func (o *observer) end(e *effects) wire.Effects {
 	var seen wire.Effects
 	lists := map[watch.Op]*[]string{watch.Created: &seen.Created, watch.Changed: &seen.Changed, watch.Deleted: &seen.Deleted}
 	for _, name := range slices.Sorted(maps.Keys(e.files)) {
-		e.add(lists[e.files[name]], name)
+		// A folder that is moved away takes its files with no event for each, so it is listed itself.
+		if op := e.files[name]; op == watch.Deleted || !strings.HasSuffix(name, "/") {
+			e.add(lists[op], name)
+		}
 	}
 	seen.Opened, seen.Programs, seen.Connections = e.opened, e.programs, e.connections
 	seen.Incomplete = cmp.Or(e.incomplete, strays.incomplete)

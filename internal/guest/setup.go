@@ -56,7 +56,9 @@ func (g *guest) prepare(setup *wire.Setup) error {
 	if err := errors.Join(g.plantDecoys(), g.listenForProxy()); err != nil {
 		return err
 	}
-	g.describe()
+	if err := g.describe(); err != nil {
+		return err
+	}
 	go g.watchdog()
 	g.ready.Store(true)
 	return nil
@@ -67,7 +69,7 @@ func installed(program string) bool {
 	return err == nil
 }
 
-func (g *guest) describe() {
+func (g *guest) describe() error {
 	for name, argv := range g.setup.Interpreters {
 		if installed(argv[0]) {
 			g.facts.Languages = append(g.facts.Languages, name)
@@ -80,6 +82,20 @@ func (g *guest) describe() {
 	}
 	label, _ := os.ReadFile("/proc/self/attr/current")
 	g.facts.Label = strings.Trim(string(label), "\x00\n")
+	for _, mount := range g.setup.Mounts {
+		if unix.Access(mount, unix.R_OK|unix.X_OK) != nil {
+			return unreadableMount(mount, g.facts.Label)
+		}
+	}
+	return nil
+}
+
+// unreadableMount gives the narrowest fix, by the security label that the sandbox has.
+func unreadableMount(mount, label string) error {
+	if strings.Count(label, ":") >= 3 {
+		return fmt.Errorf("SELinux refuses the mount %s; label that folder alone with `chcon -R -t container_file_t FOLDER`", mount)
+	}
+	return fmt.Errorf("the sandbox's user can't read the mount %s; see to the folder's owner and mode", mount)
 }
 
 // systemRoots are where distributions keep their certificate bundle.
