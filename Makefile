@@ -39,7 +39,7 @@ lint:
 	golangci-lint run ./...
 	go list -f '{{if .GoFiles}}{{.ImportPath}}{{end}}' ./... | xargs go vet
 	shellcheck $(SCRIPTS)
-	mypy --strict --cache-dir /dev/null sandbox/drivers examples
+	mypy --strict --cache-dir /dev/null sandbox/drivers examples e2e/servers/testdata
 	$(TSC) -p sandbox/drivers
 	$(TSC) -p server/console
 

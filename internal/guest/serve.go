@@ -120,7 +120,7 @@ func (g *guest) answer(stream io.Reader, request *wire.Request) (wire.Reply, err
 	case wire.OpUsage:
 		return wire.Reply{Usage: g.usage()}, nil
 	case wire.OpLoad:
-		return wire.Reply{}, files.Load(request.File, &wire.DataReader{R: stream})
+		return wire.Reply{}, g.load(request.File, &wire.DataReader{R: stream})
 	default:
 		return wire.Reply{}, fmt.Errorf("unknown request %q", request.Op)
 	}

@@ -313,11 +313,6 @@ func (v *Visit) Grant(ctx context.Context, access store.Access) error {
 	return v.cell.warden.Store.GrantAccess(ctx, v.cell.owner, access)
 }
 
-// Pin reports whether another server's tool is as it was first seen or last accepted.
-func (v *Visit) Pin(ctx context.Context, server, tool, definition string) (bool, error) {
-	return v.cell.warden.Store.PinTool(ctx, server, tool, definition)
-}
-
 // Kill ends every process in the cell's sandboxes, as the guardian does.
 func (v *Visit) Kill(detail string) {
 	v.cell.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopGuardian, Detail: detail}})
