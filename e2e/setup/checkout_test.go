@@ -45,8 +45,7 @@ func TestTheReadmesCommandsInAFreshClone(t *testing.T) {
 	shell := func(dir, line string) string { return succeed(h, dir, h.Program("sh", "-c", line)) }
 	shell(checkout, "go install ./cmd/glovebox")
 
-	_, block, _ := strings.Cut(h.Read("clone/README.md"), "```sh\n")
-	block, _, _ = strings.Cut(block, "```")
+	block := strings.Join(regexp.MustCompile("(?s)```sh\n.*?```").FindAllString(h.Read("clone/README.md"), 2), "\n")
 	var outputs []string
 	for _, line := range regexp.MustCompile(`(?m)^(go run|glovebox) .*`).FindAllString(block, -1) {
 		outputs = append(outputs, shell(checkout, line))

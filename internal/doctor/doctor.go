@@ -31,10 +31,10 @@ type Finding struct {
 // probe prints "sound" only if it can write in its workspace, and each guard that it tries holds.
 const probe = `fail() { echo "$1"; exit; }
 echo x >probe || fail "the workspace can't be written"
-uid=$(id -u) && cat probe >/dev/null || fail "the image lacks id or cat, which the probe needs"
+uid=$(id -u) || fail "the image lacks id, which the probe needs"
 [ "$uid" != 0 ] || fail "code runs as root"
 ! (echo x >/usr/probe) 2>/dev/null || fail "system folders can be written"
-! cat /proc/1/environ >/dev/null 2>&1 || fail "code can inspect the guest"
+! (: </proc/1/mem) 2>/dev/null || fail "code can read the guest's memory"
 echo sound`
 
 // Examine starts a sandbox and runs the probe in it.
