@@ -3,6 +3,8 @@ package microvm
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -64,7 +66,9 @@ func TestAMachineHasItsOwnKernelAndDiesWithTheServer(t *testing.T) {
 	onMicroVM(t, func(t *testing.T, on testkit.Target) {
 		// An ordinary user's jail is built from paths, and root's, which the other tests use, from descriptors.
 		on.AsUser = os.Geteuid() == 0
-		h, c := testkit.Serve(t, on, "")
+		mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the mock") }))
+		defer mock.Close()
+		h, c := testkit.Serve(t, on, fmt.Sprintf("network: {allow: [%[1]q], allow_private: [%[1]q]}", mock.Listener.Addr()))
 		inside := c.Shell("cat /proc/version").Is("ok").Field("stdout")
 		host, err := os.ReadFile("/proc/version")
 		testkit.Check(t, err)
@@ -72,6 +76,8 @@ func TestAMachineHasItsOwnKernelAndDiesWithTheServer(t *testing.T) {
 			t.Errorf("the sandbox's kernel is %q, and the host's %q", inside, host)
 		}
 		c.Shell("tail -n +3 /proc/net/dev | cut -d: -f1").Prints("lo")
+		c.Shell("curl -s --noproxy '' " + mock.URL).Prints("from the mock")
+		c.Shell("curl -s --noproxy '*' " + mock.URL).Is("failed")
 		c.Shell("echo /dev/*").Holds("/dev/null").Lacks("vda", "vport", "console", "ttyS")
 		c.Shell("grep -c ' / squashfs ro,' /proc/mounts").Prints("1")
 
