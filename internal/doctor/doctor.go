@@ -35,6 +35,7 @@ uid=$(id -u) || fail "the image lacks id, which the probe needs"
 [ "$uid" != 0 ] || fail "code runs as root"
 ! (echo x >/usr/probe) 2>/dev/null || fail "system folders can be written"
 ! (: </proc/1/mem) 2>/dev/null || fail "code can read the guest's memory"
+! (true </proc/1/fd/0) 2>/dev/null || fail "code can reach the guest's stream"
 echo sound`
 
 // Examine starts a sandbox and runs the probe in it.

@@ -29,6 +29,11 @@ func (g *guest) prepare(setup *wire.Setup) error {
 			return err
 		}
 	}
+	if os.Geteuid() == 0 && setup.Runtime.User != 0 {
+		if err := rootfs.DropPrivileges(setup.Runtime.User); err != nil {
+			return err
+		}
+	}
 	if os.Geteuid() == 0 {
 		return errors.New("the sandbox would run as root")
 	}

@@ -166,6 +166,9 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 			return words.After("the connection to the Docker daemon was lost"), ""
 		},
 	}
+	if b.gVisor() {
+		instance.Runtime.User, _ = user()
+	}
 	if from.Config != nil {
 		instance.Env = from.Config.Env
 	}
@@ -181,6 +184,11 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
 	host := b.hardened(spec.Limits, uid, gid)
+	if b.gVisor() {
+		// gVisor lets any process reopen the guest's stream through /proc, and gives that stream to the user that the
+		// container starts as. So the guest starts as gVisor's root, and becomes the user before any code runs.
+		config.User, host.CapAdd = "0:0", []string{"SETUID", "SETGID"}
+	}
 	host.Mounts = []mount.Mount{{Type: mount.TypeVolume, Source: volume, Target: guestFolder, ReadOnly: true}}
 	if from.Config != nil {
 		// An image's volumes would be writable disk with no limit.

@@ -67,7 +67,7 @@ func EnterDisk(device, cgroup string, machine *wire.Machine) error {
 	if err := errors.Join(unix.Chroot(diskRoot), unix.Chdir("/"), unix.Sethostname([]byte("glovebox")), loopbackUp()); err != nil {
 		return err
 	}
-	return dropPrivileges(machine.User)
+	return DropPrivileges(machine.User)
 }
 
 // copied makes a mount's folder. Its writable side is reached through a descriptor of the guest's, which no

@@ -52,7 +52,7 @@ func Enter(root *wire.Root, user int) error {
 	// The host counts these for all of a user's sandboxes together, so none may take them all.
 	_ = os.WriteFile("/proc/sys/user/max_inotify_instances", []byte("16"), 0)
 	_ = os.WriteFile("/proc/sys/user/max_inotify_watches", []byte("65536"), 0)
-	return dropPrivileges(user)
+	return DropPrivileges(user)
 }
 
 func skeleton(root *wire.Root, user int) error {
@@ -115,7 +115,8 @@ func loopbackUp() error {
 	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 }
 
-func dropPrivileges(user int) error {
+// DropPrivileges becomes the user, unless that is 0, and gives up every capability.
+func DropPrivileges(user int) error {
 	if user != 0 {
 		if err := errors.Join(syscall.Setgroups(nil), syscall.Setgid(user), syscall.Setuid(user)); err != nil {
 			return fmt.Errorf("becoming user %d: %w", user, err)
