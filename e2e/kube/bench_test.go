@@ -50,7 +50,7 @@ func BenchmarkCalls(b *testing.B) {
 	median("fresh-unpooled-ms", 5, nothing, fresh)
 
 	usage := l.Call("run_command", `{"command":"cat /sys/fs/cgroup/memory.current 2>/dev/null || cat /sys/fs/cgroup/memory/memory.usage_in_bytes"}`)
-	bytes, err := strconv.ParseFloat(strings.TrimSpace(usage), 64)
+	bytes, err := strconv.ParseFloat(strings.Fields(usage)[0], 64)
 	testkit.Check(b, err)
 	b.ReportMetric(bytes/(1<<20), "container-MiB")
 }

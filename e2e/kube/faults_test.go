@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -100,9 +101,13 @@ func TestEvictionAndALostAPIServer(t *testing.T) {
 	c.Shell(attach + " </dev/null 2>/dev/null; echo end").Prints("end")
 	kubectl(t, namespace, "exec", pod, "-c", "sandbox", "--", "sh", "-c", attach+"; true")
 	c.Shell("echo same").Prints("same").Lacks("[notice]")
-	during(func() {
-		kubectl(t, namespace, append([]string{"exec", pod, "-c", "sandbox", "--"}, strings.Fields(attach)...)...)
-	}).Holds("took it over")
+	successor := exec.Command("kubectl", strings.Fields("exec -i -n "+namespace+" "+pod+" -c sandbox -- "+attach)...)
+	stream, err := successor.StdinPipe()
+	testkit.Check(t, err)
+	during(func() { testkit.Check(t, successor.Start()) }).Holds("took it over")
+	kubectl(t, namespace, "get", "pod", pod) // the server that lost it has left it alone
+	stream.Close()
+	_ = successor.Wait()
 
 	c.Shell("true").Is("ok")
 	pod = slices.DeleteFunc(pods(t, namespace), func(name string) bool { return name == pod })[0]
