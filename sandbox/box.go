@@ -154,6 +154,13 @@ func (b *Box) end(why func() *Gone) {
 	})
 }
 
+// Remove ends for good a sandbox that Close may have left to another server.
+func (b *Box) Remove() {
+	if b.instance.Remove != nil {
+		b.instance.Remove()
+	}
+}
+
 // Ended is closed once the sandbox is gone.
 func (b *Box) Ended() <-chan struct{} { return b.ended }
 

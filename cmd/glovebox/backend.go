@@ -1,15 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"time"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/guestbin"
 	"github.com/glovebox-mcp/glovebox/internal/presence"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/docker"
+	"github.com/glovebox-mcp/glovebox/sandbox/kube"
+	"github.com/glovebox-mcp/glovebox/sandbox/microvm"
 	"github.com/glovebox-mcp/glovebox/sandbox/native"
 )
 
@@ -33,13 +38,12 @@ func (b backends) open(ctx context.Context, name string) (sandbox.Backend, error
 			return nil, err
 		}
 		return b.docker(ctx, daemon)
-	case "auto":
-		return b.auto(ctx)
+	case "kubernetes":
+		return b.kubernetes(ctx)
+	case "microvm":
+		return b.microVM()
 	}
-	if open := moreBackends[name]; open != nil {
-		return open(b, ctx)
-	}
-	return nil, fmt.Errorf("this build has no back end named %s", name)
+	return b.auto(ctx)
 }
 
 // wantsContainer reports whether the config asks for what only a container engine can give, which must not be
@@ -62,6 +66,28 @@ func (b backends) docker(ctx context.Context, daemon *docker.Daemon) (sandbox.Ba
 		Server: b.server, Dir: presence.Dir(b.config.Home, b.server)})
 }
 
+func (b backends) kubernetes(ctx context.Context) (sandbox.Backend, error) {
+	s := b.config.Sandbox
+	options := kube.Options{
+		Namespace: s.Kubernetes.Namespace, GuestImage: s.Kubernetes.GuestImage, Address: cmp.Or(s.Kubernetes.Address, os.Getenv("POD_IP")),
+		Image: s.Image, LocalImage: docker.StandardImage, RuntimeClass: s.Runtime, AppArmor: s.AppArmor, SELinux: s.SELinux,
+		// A pod may have waited in the pool before its sandbox's life began.
+		Lifetime: 2*s.MaxLifetime.D() + time.Hour,
+	}
+	if b.config.Storage.DatabaseEnv != "" {
+		options.Linger = s.IdleTimeout.D()
+	}
+	return kube.New(ctx, options)
+}
+
+func (b backends) microVM() (sandbox.Backend, error) {
+	s := b.config.Sandbox
+	if s.Runtime+s.AppArmor+s.SELinux != "" {
+		return nil, errors.New("the microvm back end can't apply a runtime, apparmor or selinux setting; use docker, or remove it")
+	}
+	return microvm.New(microvm.Options{Guest: b.guest, Dir: s.MicroVM.Dir, Image: s.Image, Emulate: s.MicroVM.Emulate})
+}
+
 // auto takes Docker when it has the image, else native, else Docker once it has the image.
 func (b backends) auto(ctx context.Context) (sandbox.Backend, error) {
 	daemon, noDaemon := docker.Find(ctx)
@@ -77,5 +103,3 @@ func (b backends) auto(ctx context.Context) (sandbox.Backend, error) {
 	}
 	return nil, fmt.Errorf("%w; and %w", err, noDaemon)
 }
-
-var moreBackends = map[string]func(backends, context.Context) (sandbox.Backend, error){}

@@ -14,7 +14,7 @@ func TestCodeCannotSlipItsJobOrStarveTheGuest(t *testing.T) {
 		c.Python("import os, resource, threading\nresource.setrlimit(resource.RLIMIT_RSS, (1 << 50, -1))").Is("failed")
 		c.Python("os.setpriority(os.PRIO_PROCESS, 1, 19)").Is("failed").Holds("PermissionError")
 		c.Python("os.sched_setscheduler(1, os.SCHED_IDLE, os.sched_param(0))").Is("failed").Holds("PermissionError")
-		c.Python("os.nice(1)").Prints("1")
+		c.Python("os.setpriority(os.PRIO_PROCESS, 0, 19)").Is("ok")
 		c.Python("import time\ndef spin():\n    end = time.time() + 25\n    while time.time() < end:\n        pass\nthreading.Thread(target=spin).start()\ntime.sleep(25)",
 			"timeout_seconds", 1).Is("timeout")
 	})

@@ -85,7 +85,7 @@ func (c *call) route(ctx context.Context) (err error) {
 		return nil // each replica runs its own processes of other servers
 	}
 	name := c.input.Sandbox.Name
-	if c.elsewhere, err = c.Warden.Holder(ctx, c.authority.Owner, name, c.Unreachable); c.elsewhere != nil {
+	if c.elsewhere, err = c.Warden.Holder(ctx, c.authority, name, c.Unreachable); c.elsewhere != nil {
 		return errors.New("the sandbox is another replica's")
 	}
 	// A sandbox that was just taken over brings its labels.

@@ -16,8 +16,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
 
-func init() { roles["jail"] = runJail }
-
 // runJail runs on the host, as PID 1 of the namespaces that hold a VMM. It exits when its stdin ends, as that
 // does when the server dies, and the kernel then kills the VMM whatever has become of it.
 func runJail(args []string) error {

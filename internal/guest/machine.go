@@ -19,8 +19,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
 
-func init() { roles["machine"], roles["machine-guest"] = bootMachine, serveMachine }
-
 const machineCgroup = "/cgroup/sandbox"
 
 // bootMachine is the init of a microVM. It starts the guest in a PID namespace, where no kernel thread shows.

@@ -33,16 +33,34 @@ func Main(args []string) error {
 	if len(args) == 0 {
 		return errors.New("this program is started by Glovebox, inside a sandbox")
 	}
-	if role := roles[args[0]]; role != nil {
-		return role(args[1:])
+	switch role, rest := args[0], args[1:]; {
+	case role == "serve":
+		return serveStdio()
+	case role == "launcher":
+		return runLauncher()
+
+	// In a Kubernetes pod.
+	case role == "install" && len(rest) == 1:
+		return install(rest[0])
+	case role == "canary" && len(rest) == 1:
+		return canary(rest[0])
+	case role == "linger" && len(rest) == 1:
+		return linger(rest[0])
+	case role == "attach":
+		return attach()
+
+	// Around and in a microVM.
+	case role == "jail":
+		return runJail(rest)
+	case role == "machine":
+		return bootMachine(rest)
+	case role == "machine-guest":
+		return serveMachine(rest)
 	}
-	return fmt.Errorf("unknown role %q", args[0])
+	return fmt.Errorf("unknown role %q", args)
 }
 
-// roles are the guest's first arguments. A back end that needs another adds it in a file of its own.
-var roles = map[string]func(args []string) error{"serve": serveStdio, "launcher": func([]string) error { return runLauncher() }}
-
-func serveStdio([]string) error {
+func serveStdio() error {
 	g, err := becomeInit()
 	if err != nil {
 		return err

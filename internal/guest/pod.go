@@ -14,20 +14,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/wire"
 )
 
-// The roles in a Kubernetes pod. Each takes one argument, but for attach.
-func init() {
-	one := func(role func(string) error) func([]string) error {
-		return func(args []string) error {
-			if len(args) != 1 {
-				return errors.New("this role takes one argument")
-			}
-			return role(args[0])
-		}
-	}
-	roles["install"], roles["canary"], roles["linger"] = one(install), one(canary), one(linger)
-	roles["attach"] = func([]string) error { return attach() }
-}
-
 // install runs in the init container, and fills the volume that the sandbox's container starts from.
 func install(encoded string) error {
 	var layout wire.PodFiles

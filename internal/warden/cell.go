@@ -31,6 +31,7 @@ type Cell struct {
 	withheld bool // nothing of its data may be stored
 	visits   int  // calls and jobs under way
 	calls    int64
+	kept     int // how many tokens it has ever had
 	lastUsed time.Time
 	latest   *capabilities.Authority // the token that lasts longest
 	tokens   map[string]*capabilities.Authority
@@ -49,6 +50,7 @@ type Cell struct {
 	// building is held while the main room or the copies change.
 	building sync.Mutex
 	copies   map[string]*mounts.Copy
+	handed   string // what the last handle was written for
 }
 
 func (c *Cell) tell(notices ...string) {
@@ -89,6 +91,12 @@ func (c *Cell) copyOf(name string, mount Mount) (*mounts.Copy, error) {
 		dir := filepath.Join(c.warden.tenantDir(c.tenant), "review", digest(c.key, mount.Path)+"-"+strconv.Itoa(slot))
 		if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 			return nil, err
+		}
+		if _, err := os.Stat(dir); err != nil {
+			if err := c.warden.underQuota(c.tenant); err != nil {
+				return nil, err
+			}
+			defer c.warden.measureNow(c.tenant)
 		}
 		copied, err := mounts.OpenCopy(dir, mount.Path, c.warden.rules(mount))
 		if err == nil {
@@ -143,7 +151,7 @@ func (c *Cell) ensure(ctx context.Context, scope *Scope, witness Witness) (*room
 		case exposed != "":
 			why = exposed + " is new or was replaced, and has to be masked"
 		default:
-			return old, old.exchange(ctx, func() error { return c.follow(scope) })
+			return old, errors.Join(c.leaveHandle(ctx, old), old.exchange(ctx, func() error { return c.follow(scope) }))
 		}
 	}
 	next, err := c.openRoom(ctx, scope, witness, old, !scope.personal())
@@ -163,8 +171,7 @@ func (c *Cell) ensure(ctx context.Context, scope *Scope, witness Witness) (*room
 	c.warden.mu.Lock()
 	c.main = next
 	c.warden.mu.Unlock()
-	c.leaveHandle(ctx, next)
-	return next, nil
+	return next, c.leaveHandle(ctx, next)
 }
 
 func lossNotice(reason string) string {

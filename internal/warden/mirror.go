@@ -38,6 +38,8 @@ type entry struct {
 
 const mostMirrored, pathsInARequest = 200000, 1000
 
+const mostNameBytes = 32 << 20
+
 func entryOf(h *tar.Header) entry {
 	if h.Typeflag == tar.TypeReg {
 		return entry{kind: h.Typeflag, size: h.Size, modified: h.ModTime.UnixNano(), mode: h.Mode & 0o777}
@@ -199,7 +201,7 @@ func (m *mirror) readArchive(ctx context.Context, r *room, file wire.File, visit
 		writer.CloseWithError(err)
 	}()
 	archive := tar.NewReader(reader)
-	for count := 0; count < mostMirrored; count++ {
+	for count, names := 0, 0; count < mostMirrored && names < mostNameBytes; count++ {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, reader)
@@ -207,13 +209,16 @@ func (m *mirror) readArchive(ctx context.Context, r *room, file wire.File, visit
 		} else if err != nil {
 			return err
 		}
+		// A name may be a slice of the entry's whole extended header, which it would keep in memory.
+		header.Name, header.Linkname = strings.Clone(header.Name), strings.Clone(header.Linkname)
+		names += len(header.Name) + len(header.Linkname)
 		if name, inside := strings.CutPrefix("/"+header.Name, m.Target+"/"); inside && fs.ValidPath(name) {
 			if err := visit(name, header, archive); err != nil {
 				return err
 			}
 		}
 	}
-	return fmt.Errorf("it holds over %d entries: %w", mostMirrored, ErrTooLarge)
+	return fmt.Errorf("it holds over %d entries, or over 32 MiB of names: %w", mostMirrored, ErrTooLarge)
 }
 
 func (m *mirror) pull(ctx context.Context, r *room) error {
@@ -247,6 +252,13 @@ func (m *mirror) pull(ctx context.Context, r *room) error {
 		} else if root.MkdirAll(name, 0o755) == nil {
 			m.agreed[name] = now[name]
 		}
+	}
+	var arriving int64
+	for _, name := range changed {
+		arriving += now[name].size
+	}
+	if err := r.cell.warden.expect(r.cell.tenant, arriving); err != nil {
+		return err
 	}
 	for batch := range slices.Chunk(wanted, pathsInARequest) {
 		err := m.readArchive(ctx, r, wire.File{Paths: batch}, func(name string, h *tar.Header, content io.Reader) error {
@@ -298,23 +310,4 @@ func create(root *os.Root, name string, h *tar.Header, content io.Reader) error 
 	}
 	_, err = io.Copy(file, content)
 	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()|0o400), file.Close(), root.Chtimes(name, h.ModTime, h.ModTime))
-}
-
-// adoptMirrors makes this replica's review copies like the sandbox's own.
-func (r *room) adoptMirrors(ctx context.Context) error {
-	for _, mount := range r.plan.spec.Mounts {
-		if mount.Writable && mount.Claim == "" {
-			root, err := os.OpenRoot(mount.Source)
-			if err != nil {
-				return err
-			}
-			m := &mirror{Mount: mount}
-			_, m.agreed, err = m.scan(root)
-			if root.Close(); err != nil {
-				return err
-			}
-			r.mirrors = append(r.mirrors, m)
-		}
-	}
-	return r.pull(ctx)
 }

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
-	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/capabilities"
 )
 
 // With several replicas, each cell is held by one, under a lease in the store. That replica has the stream, and
@@ -24,15 +23,9 @@ type Replica struct{ Server, Address string }
 
 // lease is this server's hold on a cell. It is guarded by the warden's lock.
 type lease struct {
+	tenant      string
 	until, used time.Time
 	inherited   *handle // a guest that the last holder left
-}
-
-// handle is what a successor needs to take over a guest.
-type handle struct {
-	ID, Handle, Shape string
-	Labels            []string
-	Started           time.Time
 }
 
 func (l *lease) labels() []string {
@@ -61,8 +54,8 @@ func (w *Warden) Join(address string) {
 }
 
 // Holder returns nil when the cell is this server's, taking its lease if that is free or held by unreachable.
-func (w *Warden) Holder(ctx context.Context, owner, name, unreachable string) (*Replica, error) {
-	address, key := w.address.Load(), owner+"/"+name
+func (w *Warden) Holder(ctx context.Context, a *capabilities.Authority, name, unreachable string) (*Replica, error) {
+	address, key := w.address.Load(), a.Owner+"/"+name
 	if address == nil {
 		return nil, nil
 	}
@@ -72,9 +65,21 @@ func (w *Warden) Holder(ctx context.Context, owner, name, unreachable string) (*
 	if fresh {
 		held.used = time.Now()
 	}
+	tenant, others := Tenant(a), 0
+	if held == nil {
+		for _, other := range w.leases {
+			if other.tenant == tenant {
+				others++
+			}
+		}
+	}
 	w.mu.Unlock()
 	if fresh {
 		return nil, nil
+	}
+	// A lease is taken before the call is judged, so even refused calls must not make them without end.
+	if others >= 8*w.Config.Sandbox.PerCaller {
+		return nil, &Refusal{"you have used too many sandbox names lately; use one of them again, or wait two minutes"}
 	}
 	asked := time.Now()
 	holder, err := w.Store.Acquire(ctx, leaseKey(key), w.Server, *address, leaseTerm, unreachable)
@@ -87,7 +92,7 @@ func (w *Warden) Holder(ctx context.Context, owner, name, unreachable string) (*
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.leases[key] == nil {
-		w.leases[key] = &lease{}
+		w.leases[key] = &lease{tenant: tenant}
 		if left := new(handle); json.Unmarshal([]byte(holder.Handle), left) == nil {
 			w.leases[key].inherited = left
 		}
@@ -126,9 +131,17 @@ func (w *Warden) renew() {
 	for _, c := range lost {
 		c.abandon()
 	}
-	for _, key := range unused {
-		_ = w.Store.Release(w.ctx, leaseKey(key), w.Server)
-	}
+	// A long batch must not delay the next renewal.
+	w.workers.Go(func() {
+		for _, key := range unused {
+			w.mu.Lock()
+			again := w.leases[key] != nil
+			w.mu.Unlock()
+			if !again {
+				_ = w.Store.Release(w.ctx, leaseKey(key), w.Server)
+			}
+		}
+	})
 }
 
 // abandon drops the stream to a guest that can be taken over, and leaves it running.
@@ -161,84 +174,4 @@ func (w *Warden) inherits(key string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.leases[key] != nil && w.leases[key].inherited != nil
-}
-
-func (c *Cell) leaveHandle(ctx context.Context, r *room) {
-	w := c.warden
-	if w.address.Load() == nil {
-		return
-	}
-	w.mu.Lock()
-	encoded, _ := json.Marshal(handle{r.box.ID, r.box.Handle, r.shape, c.labels, r.started})
-	w.mu.Unlock()
-	if err := w.Store.SetHandle(ctx, leaseKey(c.key), w.Server, string(encoded)); err != nil {
-		w.Log.Warn().Err(err).Msg("no other replica will be able to take over this sandbox")
-	}
-}
-
-// takeOver attaches to the guest that the last holder left, if there is one. The building lock is held.
-func (c *Cell) takeOver(ctx context.Context, scope *Scope, witness Witness) *room {
-	w := c.warden
-	w.mu.Lock()
-	var left *handle
-	if held := w.leases[c.key]; held != nil && held.inherited != nil {
-		left, held.inherited = held.inherited, nil
-		c.labels = union(c.labels, left.Labels)
-	}
-	w.mu.Unlock()
-	if left == nil {
-		return nil
-	}
-	r, err := c.attach(context.WithoutCancel(ctx), scope, left)
-	if err != nil {
-		w.Log.Info().Err(err).Msg("a sandbox could not be taken over")
-		c.tell(lossNotice("the replica that held it was lost"))
-		return nil
-	}
-	r.settle(scope, witness)
-	w.mu.Lock()
-	c.main = r
-	w.mu.Unlock()
-	if scope.personal() {
-		// The review copies were on the lost replica's disk, so the sandbox's own files are all that is left of them.
-		if err := r.adoptMirrors(ctx); err != nil {
-			c.tell("unapplied changes in review mounts may have been lost with the replica that held them: " + err.Error())
-		}
-	}
-	return r
-}
-
-func (c *Cell) attach(ctx context.Context, scope *Scope, left *handle) (*room, error) {
-	w := c.warden
-	backend, _, err := w.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	attacher, can := backend.(sandbox.Attacher)
-	if !can || left.Handle == "" {
-		return nil, &sandbox.Unavailable{Reason: "its back end ends a sandbox with its server"}
-	}
-	r := &room{cell: c, shape: left.Shape, started: left.Started}
-	if r.plan, err = w.plan(c, scope, backend.Describe()); err != nil {
-		return nil, err
-	}
-	if err := w.reserve(c.tenant); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, guestPatience)
-	defer cancel()
-	instance, err := attacher.Attach(ctx, left.Handle)
-	if err == nil {
-		r.box, err = sandbox.Connect(ctx, backend.Describe(), left.ID, instance, r.plan.spec, w.Config.Sandbox.Require)
-	}
-	if err != nil {
-		w.unreserve(c.tenant)
-		return nil, err
-	}
-	// The last holder has charged for the time used so far, and may have frozen it.
-	if reply, err := r.do(ctx, wire.Request{Op: wire.OpUsage}); err == nil && reply.Usage != nil {
-		r.cpu.Store(int64(reply.Usage.CPU))
-	}
-	_, _ = r.do(ctx, wire.Request{Op: wire.OpThaw})
-	return r, nil
 }

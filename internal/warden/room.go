@@ -23,6 +23,7 @@ type room struct {
 	started time.Time
 	session *egress.Session
 	mirrors []*mirror
+	origins map[string]string       // what each mirror began with, for a replica that takes over
 	job     atomic.Pointer[string]  // the one job of a fresh room
 	witness atomic.Pointer[Witness] // of the last call that ran code here
 	mourned atomic.Bool             // a result has told of its end
@@ -40,6 +41,11 @@ func (c *Cell) openRoom(ctx context.Context, scope *Scope, witness Witness, repl
 	backend, pool, err := w.open(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if scope.personal() {
+		if err := w.underQuota(c.tenant); err != nil {
+			return nil, err
+		}
 	}
 	if replacing != nil {
 		// The two overlap for a moment, and count as one.
@@ -92,6 +98,9 @@ func (r *room) settle(scope *Scope, witness Witness) {
 	w.mu.Unlock()
 	if frozen {
 		_, _ = r.do(w.ctx, wire.Request{Op: wire.OpFreeze})
+	}
+	if r.box.Handle != "" {
+		w.workers.Go(r.removeUnlessTaken)
 	}
 	if len(r.plan.spec.Mounts) > 0 {
 		w.workers.Go(r.patrol)

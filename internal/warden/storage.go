@@ -128,3 +128,22 @@ func (w *Warden) dropPooled(source string) {
 		pool.Drop(source)
 	}
 }
+
+// measureNow measures in the background, however lately that was done.
+func (w *Warden) measureNow(tenant string) { w.workers.Go(func() { w.measure(tenant) }) }
+
+// expect counts bytes that the server itself is about to write for a tenant, if they fit its quota.
+func (w *Warden) expect(tenant string, bytes int64) error {
+	if w.measured(tenant)+bytes > int64(w.Config.Storage.Quota) {
+		// Files that were written over have been counted twice.
+		w.measure(tenant)
+	}
+	w.storage.mu.Lock()
+	defer w.storage.mu.Unlock()
+	m := w.storage.of(tenant)
+	if m.bytes+bytes > int64(w.Config.Storage.Quota) {
+		return fmt.Errorf("they would pass your storage quota of %s: %w", w.Config.Storage.Quota, ErrTooLarge)
+	}
+	m.bytes += bytes
+	return nil
+}

@@ -84,6 +84,7 @@ func (c *Cell) keep(a *capabilities.Authority) {
 			delete(c.tokens, oldest(c.tokens))
 		}
 		c.tokens[id] = a
+		c.kept++
 	}
 }
 
@@ -291,7 +292,9 @@ func (v *Visit) Reset() (discarded int, err error) {
 			continue
 		}
 		copied, err := c.copyOf(name, mount)
-		if err != nil {
+		if _, noRoom := errors.AsType[*Refusal](err); noRoom {
+			continue // there is no copy to reset
+		} else if err != nil {
 			return discarded, err
 		}
 		w.dropPooled(copied.Work())

@@ -51,6 +51,11 @@ func (b *backend) connect(ctx context.Context, pod *core.Pod) (*sandbox.Instance
 	instance := &sandbox.Instance{
 		Stream: s, Env: s.env, Handle: pod.Name, Runtime: wire.Runtime{WatchProcesses: true, WatchMemory: b.gVisor()},
 		Cause: func() (string, string) { return b.cause(pod.Name, s) },
+		Remove: func() {
+			if s.replaced.Load() {
+				b.remove(pod.Name)
+			}
+		},
 		Destroy: func() {
 			if s.Close(); !s.replaced.Load() {
 				b.remove(pod.Name)

@@ -18,6 +18,8 @@ config:
   sandbox:
     image: "" # required
     pool: 2
+  storage:
+    quota: 2GiB # for each subject; keep it well below homeSize
 
 # A policy file's content, if config.policy does not name a preset.
 policy: ""
