@@ -73,7 +73,7 @@ func (b *backend) Describe() sandbox.Description {
 		}
 	}
 	lacks(true, "process_count", sandbox.Weaker, "polled, so a burst can overshoot; set the kubelet's podPidsLimit as well")
-	lacks(b.gVisor(), "guest", sandbox.Weaker, "gVisor does not shield PID 1: code that finds a way around the filter can end its own sandbox")
+	lacks(b.gVisor(), "guest", sandbox.Weaker, "gVisor does not shield PID 1: code may end its own sandbox, or reach its stream and falsify what the guest reports")
 	lacks(true, "files", sandbox.Weaker, "code can change modes and times in its own copy of an ro mount, and without Landlock its content, though never the original")
 	lacks(!b.gVisor() && !strings.Contains(b.RuntimeClass, "kata"), "kernel", sandbox.Absent, "shares the node's kernel; name a gVisor or Kata RuntimeClass in sandbox.runtime")
 	return d
