@@ -112,6 +112,7 @@ oidc:
 	}
 	current := issue(nil)
 	h.Must("token", "revoke", "--subject", "ann")
+	testkit.Eventually(t, patience, "the server has noticed", func() bool { return send(t, "POST", url, current, ping).StatusCode != 200 })
 	send(t, "POST", url, current, ping).is(401, "revoked")
 	if caller := h.Records("outcome")[0].Caller; caller.Issuer != provider.URL || caller.Subject != "ann" {
 		t.Errorf("the record's caller: %+v", caller)

@@ -48,7 +48,10 @@ func (l *line) drain(t *testing.T) {
 
 func (l *line) expect(t *testing.T, refused int, in ...string) {
 	t.Helper()
-	if synctest.Wait(); l.refused != refused || !slices.Equal(l.in, in) {
+	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.refused != refused || !slices.Equal(l.in, in) {
 		t.Errorf("admitted %v and refused %d, want %v and %d", l.in, l.refused, in, refused)
 	}
 }
