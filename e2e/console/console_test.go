@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -113,6 +114,7 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 		p.Shows(done)
 	}
 	confirm(`[data-key="revoke"]`, "The token is revoked")
+	testkit.Eventually(t, time.Minute, "the server has noticed", func() bool { return analyst.Call("read_job", "job", "none").Field("status") == "denied" })
 	analyst.Python("1").Is("denied").Holds("revoked")
 	p.Visit("charts", "Median latency")
 	p.Capture("real-charts")

@@ -100,6 +100,7 @@ func TestStdioTokens(t *testing.T) {
 	h.Write("token", h.Mint("ann", "--ttl", "2h"))
 	c.Python("print(kept)").Prints("5")
 	h.Must("token", "revoke", first)
+	testkit.Eventually(t, patience, "what it started is killed", func() bool { return len(h.Records("lifecycle")) > 1 })
 	c.Python("print(1)").Prints("1")
 	for _, token := range []string{first, ""} {
 		h.Write("token", token)
