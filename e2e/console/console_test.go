@@ -114,7 +114,7 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 		p.Shows(done)
 	}
 	confirm(`[data-key="revoke"]`, "The token is revoked")
-	testkit.Eventually(t, time.Minute, "the server has noticed", func() bool { return analyst.Call("read_job", "job", "none").Field("status") == "denied" })
+	testkit.Eventually(t, time.Minute, "the server has noticed", func() bool { return analyst.Python("1").Field("status") == "denied" })
 	analyst.Python("1").Is("denied").Holds("revoked")
 	p.Visit("charts", "Median latency")
 	p.Capture("real-charts")

@@ -105,7 +105,8 @@ func TestEvictionAndALostAPIServer(t *testing.T) {
 	stream, err := successor.StdinPipe()
 	testkit.Check(t, err)
 	during(func() { testkit.Check(t, successor.Start()) }).Holds("took it over")
-	kubectl(t, namespace, "get", "pod", pod) // the server that lost it has left it alone
+	// No other replica holds its lease, so the guest's word does not save the pod.
+	noPodStays(t, namespace)
 	stream.Close()
 	_ = successor.Wait()
 
