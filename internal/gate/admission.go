@@ -22,6 +22,27 @@ type admission struct {
 	queues  map[string][]chan struct{}
 	turns   []string // the tenants that wait, next first
 	waiting int
+	latest  [2]arrival // the last two tenants to come, the later first
+}
+
+type arrival struct {
+	tenant string
+	at     time.Time
+}
+
+// A place bounds a tenant's calls but not their CPU time. So while others are calling, a tenant with a backlog
+// holds each place idle for this long first.
+const backlogPause = 10 * time.Millisecond
+
+// crowds notes that a tenant has a place, and reports whether it has a backlog while another is calling too.
+func (a *admission) crowds(tenant string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.latest[0].tenant != tenant {
+		a.latest[1] = a.latest[0]
+	}
+	a.latest[0] = arrival{tenant, time.Now()}
+	return len(a.queues[tenant]) > 0 && time.Since(a.latest[1].at) < time.Second
 }
 
 func newAdmission(limits config.Admission) *admission {

@@ -107,3 +107,15 @@ func TestFloodsCannotShutOutANewCaller(t *testing.T) {
 		l.expect(t, 1, "first")
 	})
 }
+
+func TestOnlyABacklogBesideAnotherTenantIsSlowed(t *testing.T) {
+	inLine(t, config.Admission{PerCaller: 1, Max: 8, Queue: 8}, func(t *testing.T, l *line) {
+		l.join(t.Context(), false, "flood", "flood")
+		if l.crowds("flood") || l.crowds("quiet") || !l.crowds("flood") {
+			t.Error("want a pause for the flood alone, and only once another tenant has called")
+		}
+		if time.Sleep(2 * time.Second); l.crowds("flood") {
+			t.Error("the flood is still slowed with nobody else there")
+		}
+	})
+}

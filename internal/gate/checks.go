@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/warden"
@@ -129,6 +130,9 @@ func (c *call) admit(ctx context.Context) (err error) {
 	if err = c.ledger.hasRoom(tenant); err == nil {
 		// A caller whose places are all taken must still be able to free one.
 		c.release, err = c.admission.enter(ctx, tenant, c.tool.Name == "stop_job")
+		if err == nil && c.admission.crowds(tenant) {
+			time.Sleep(backlogPause)
+		}
 	}
 	return c.keepApproval(ctx, err)
 }
