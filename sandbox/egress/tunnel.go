@@ -122,7 +122,9 @@ func (n *tunnel) terminate(in *stream) {
 			n.judge.Refuse(n.target, err.Error())
 			return
 		}
-		conn := tls.Server(in, &tls.Config{
+		out := newBatched(in)
+		defer out.flush()
+		conn := tls.Server(out, &tls.Config{
 			GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return n.signer.leaf(n.target.Host) },
 			NextProtos:             []string{"http/1.1"},
 			SessionTicketsDisabled: true,
