@@ -12,11 +12,12 @@ SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci internal/dist) sandbox/driver
 build:
 	go build -o bin/glovebox ./cmd/glovebox
 
+# The test cache can't see the source of the binary that the end-to-end tests build, so it is off.
 test:
-	CGO_ENABLED=1 go test -race -timeout 20m -parallel 4 ./...
+	CGO_ENABLED=1 go test -race -count 1 -timeout 20m -parallel 4 ./...
 
 test-console:
-	go test ./server/console ./e2e/console
+	go test -count 1 ./server/console ./e2e/console
 
 test-kube:
 	.ci/kube
@@ -25,7 +26,7 @@ test-microvm: build
 	.ci/microvm $(WORK)/microvm
 
 soak:
-	GLOVEBOX_TEST_SOAK=100000 go test -v -timeout 30m ./e2e/soak
+	GLOVEBOX_TEST_SOAK=100000 go test -count 1 -v -timeout 30m ./e2e/soak
 	$(MAKE) bench BENCH='ManySandboxes|LongAuditLog'
 
 bench:

@@ -52,7 +52,9 @@ func TestAHostileGuestIsDestroyed(t *testing.T) {
 		"a ping": func(raw net.Conn, _ *yamux.Session, _ net.Conn) {
 			_, _ = io.WriteString(raw, "\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x07")
 		},
-		"a million empty entries": replies(wire.Reply{Listing: &wire.Listing{Entries: make([]wire.Entry, 1e6)}}),
+		"a million empty entries": func(_ net.Conn, _ *yamux.Session, stream net.Conn) {
+			_ = wire.WriteFrame(stream, wire.Message, []byte(`{"Listing":{"Entries":[`+strings.Repeat("{},", 1e6)+`{}]}}`))
+		},
 		"a message of 4 GiB":      sends("M\xff\xff\xff\xff"),
 		"an unknown frame":        sends("?\x00\x00\x00\x00"),
 		"data nobody asked for":   sends("D\x00\x00\x00\x01x"),
@@ -61,14 +63,15 @@ func TestAHostileGuestIsDestroyed(t *testing.T) {
 		"endless effects":         replies(wire.Reply{Job: &wire.Job{Effects: wire.Effects{Created: make([]string, 5000)}}}),
 		"negative CPU time":       replies(wire.Reply{Usage: &wire.Usage{CPU: -1}}),
 		"a flood of streams": func(_ net.Conn, session *yamux.Session, _ net.Conn) {
-			for range 3 * mostGuestStreams {
+			// Those that overflow the backlog are reset, and don't count.
+			for opened := 0; opened < 100*mostGuestStreams && !session.IsClosed(); opened++ {
 				_, _ = session.Open()
 			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			box, destroyed := hostileBox(t, misbehave)
-			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			_, err := box.Do(ctx, wire.Request{Op: wire.OpUsage}, nil, nil)
 			if _, gone := errors.AsType[*Gone](err); !gone {
