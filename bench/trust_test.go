@@ -15,9 +15,9 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/state"
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/tools"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // BenchmarkTokenAndRules times the token's check, its standing and 100 rules that all apply to the call.
@@ -41,7 +41,7 @@ func BenchmarkTokenAndRules(b *testing.B) {
 	policy, err := policies.Parse("rules.yaml", []byte(text), set.Catalog())
 	testkit.Check(b, err)
 	tool := set.Find("run_command")
-	args, err := tool.Decode(json.RawMessage(`{"command":"ls -l | wc -l"}`), warden.NewScope(cfg, cfg.Offer(), nil))
+	args, err := tool.Decode(json.RawMessage(`{"command":"ls -l | wc -l"}`), workspace.NewScope(cfg, cfg.Offer(), nil))
 	testkit.Check(b, err)
 
 	chain := func() string {
@@ -55,7 +55,7 @@ func BenchmarkTokenAndRules(b *testing.B) {
 	check := func(token string) {
 		a, err := verifier.Verify(token)
 		testkit.Check(b, err)
-		testkit.Check(b, home.Store.Standing(b.Context(), a.Subject, a.IssuedAt, warden.LinkIDs(a)))
+		testkit.Check(b, home.Store.Standing(b.Context(), a.Subject, a.IssuedAt, workspace.LinkIDs(a)))
 		input := tool.Input(args)
 		input.Caller = policies.Caller{Issuer: a.Issuer, Subject: a.Subject, Holders: a.Holders}
 		if decision := policy.Decide(&input); decision.Effect != policies.Allow || len(a.Links) != 3 {

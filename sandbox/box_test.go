@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // hostileBox sets up honestly, and answers the next request as misbehave does.

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/internal/config"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // Level is how well a protection holds.
@@ -26,10 +27,7 @@ type Protection struct {
 }
 
 // ProtectionNames lists every protection, as `sandbox.require` names them.
-var ProtectionNames = []string{
-	"files", "network", "processes", "seccomp", "landlock", "guest", "memory", "cpu", "process_count", "disk",
-	"open_files", "trace", "decoys", "mac", "kernel",
-}
+var ProtectionNames = config.Protections
 
 // SharedKernel is the shortfall of every back end that runs on the host's kernel.
 var SharedKernel = Protection{"kernel", Absent, "shares the host's kernel; use runtime runsc or the microvm back end"}

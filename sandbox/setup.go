@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // Spec is everything that shapes a sandbox. Sandboxes of equal specs are interchangeable until used.
@@ -24,6 +24,10 @@ type Spec struct {
 	CA       []byte
 	Guardian wire.Guardian
 	Cold     bool // start no interpreter ahead
+	// OnDisk keeps /workspace and the home on a disk, outside the memory limit. Otherwise no file reaches one.
+	OnDisk bool
+	// Folder is for a sandbox that is OnDisk: an empty folder on the host, its alone, which goes when it does.
+	Folder string `json:"-"`
 }
 
 // Limits are a sandbox's resources.
@@ -32,6 +36,10 @@ type Limits struct {
 	CPUs                               float64
 	MaxTimeout                         time.Duration
 }
+
+// InMemory is the size of each file system in memory. It leaves room for programs, so that a full one refuses a
+// write and does not end the sandbox.
+func (l Limits) InMemory() int64 { return min(l.Disk, l.Memory/2) }
 
 // Mount shows a host folder, or on Kubernetes a volume claim, at Target. The lists are relative to it.
 type Mount struct {

@@ -3,7 +3,7 @@ package sandbox
 import (
 	"fmt"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // SystemFiles are the files in /etc that a sandbox has of its own. Its /etc/shadow is a decoy.

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/internal/gate"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
+	"github.com/glovebox-mcp/glovebox/gate"
 	"github.com/glovebox-mcp/glovebox/tools"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 const receiptHeader = "Glovebox-Receipt"
@@ -59,7 +59,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 
 // transfer returns nil when another replica has answered.
 func (t *site) transfer(w http.ResponseWriter, r *http.Request, request gate.Request) *gate.Reply {
-	return t.dispatch(r.Context(), request, func(to *warden.Replica) (*gate.Reply, error) { return nil, t.peers.relay(w, r, to) })
+	return t.dispatch(r.Context(), request, func(to *workspace.Replica) (*gate.Reply, error) { return nil, t.peers.relay(w, r, to) })
 }
 
 func (t *site) download(w http.ResponseWriter, r *http.Request, who caller) {

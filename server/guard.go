@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
-	"github.com/glovebox-mcp/glovebox/internal/gate"
-	"github.com/glovebox-mcp/glovebox/internal/oidc"
+	"github.com/glovebox-mcp/glovebox/gate"
+	"github.com/glovebox-mcp/glovebox/gate/oidc"
 	"github.com/glovebox-mcp/glovebox/internal/store"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func hostOnly(hostPort string) string {
@@ -104,7 +104,7 @@ func (t *site) authenticated(transport string, next func(http.ResponseWriter, *h
 		switch {
 		case err == nil && len(a.Grant.Tools) > 0:
 			w.Header().Del("Connection")
-			next(w, r, caller{a, token, warden.Tenant(a)})
+			next(w, r, caller{a, token, workspace.Tenant(a)})
 		case err == nil:
 			t.challenge(w, r, http.StatusForbidden, "insufficient_scope", "the token grants no tool")
 		case errors.Is(err, store.ErrSuspended):

@@ -14,9 +14,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/internal/gate"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
+	"github.com/glovebox-mcp/glovebox/gate"
 	"github.com/glovebox-mcp/glovebox/tools"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // A call for a sandbox that another replica holds goes there with the caller's own token, and takes that
@@ -61,7 +61,7 @@ func neverSent(err error) bool {
 
 // dispatch has the call answered here, or by the replica that holds its sandbox. A call that may have reached
 // a replica is never made again.
-func (s *Server) dispatch(ctx context.Context, request gate.Request, forward func(*warden.Replica) (*gate.Reply, error)) *gate.Reply {
+func (s *Server) dispatch(ctx context.Context, request gate.Request, forward func(*workspace.Replica) (*gate.Reply, error)) *gate.Reply {
 	for range 4 {
 		reply := s.gate.Call(ctx, request)
 		holder := reply.Elsewhere
@@ -80,7 +80,7 @@ func (s *Server) dispatch(ctx context.Context, request gate.Request, forward fun
 	return &gate.Reply{Status: tools.Unavailable, Text: "unavailable: " + message, Structured: map[string]any{"status": tools.Unavailable, "message": message}}
 }
 
-func (p *peers) call(ctx context.Context, to *warden.Replica, request gate.Request) (*gate.Reply, error) {
+func (p *peers) call(ctx context.Context, to *workspace.Replica, request gate.Request) (*gate.Reply, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (p *peers) call(ctx context.Context, to *warden.Replica, request gate.Reque
 }
 
 // relay passes an upload or download on as it is. It returns no reply, since the replica has answered.
-func (p *peers) relay(w http.ResponseWriter, r *http.Request, to *warden.Replica) (err error) {
+func (p *peers) relay(w http.ResponseWriter, r *http.Request, to *workspace.Replica) (err error) {
 	if r.Header.Get(replicaHeader) != "" {
 		w.WriteHeader(http.StatusMisdirectedRequest)
 		return nil

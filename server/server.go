@@ -14,9 +14,9 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
-	"github.com/glovebox-mcp/glovebox/internal/gate"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
+	"github.com/glovebox-mcp/glovebox/gate"
 	"github.com/glovebox-mcp/glovebox/tools"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 const instructions = "Glovebox runs code and file operations in an isolated Linux sandbox. Work under /workspace; the user's folders, if any, " +
@@ -90,7 +90,7 @@ func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallT
 		request.Progress, stop = s.progress(ctx, meta.ProgressToken)
 		defer stop()
 	}
-	reply := s.dispatch(ctx, request, func(to *warden.Replica) (*gate.Reply, error) { return s.peers.call(ctx, to, request) })
+	reply := s.dispatch(ctx, request, func(to *workspace.Replica) (*gate.Reply, error) { return s.peers.call(ctx, to, request) })
 	if reply.RetryAfter > 0 {
 		time.Sleep(floodBrake)
 	}

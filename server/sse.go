@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/internal/gate"
+	"github.com/glovebox-mcp/glovebox/gate"
 )
 
 // stream is a client of the SSE transport.

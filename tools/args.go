@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/internal/yamlfile"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // Args are a call's arguments. After Decode, every parameter has a value of its type.
@@ -72,7 +72,7 @@ func (p Param) schema() map[string]any {
 }
 
 // Decode coerces, defaults, canonicalises and checks a call's arguments, once for all who look at them.
-func (t *Tool) Decode(raw json.RawMessage, scope *warden.Scope) (Args, error) {
+func (t *Tool) Decode(raw json.RawMessage, scope *workspace.Scope) (Args, error) {
 	given, err := decodeObject(raw)
 	if err != nil {
 		return nil, &Error{Invalid, "the arguments " + err.Error()}
@@ -105,7 +105,7 @@ func (t *Tool) Decode(raw json.RawMessage, scope *warden.Scope) (Args, error) {
 	return args, nil
 }
 
-func (p Param) read(value any, scope *warden.Scope) (any, error) {
+func (p Param) read(value any, scope *workspace.Scope) (any, error) {
 	// Some clients send an empty string for an argument that the model left out.
 	if value == "" && !p.Required {
 		value = nil
@@ -140,7 +140,7 @@ var zeroOf = map[policies.Type]any{
 	policies.StringList: []string{}, policies.StringMap: map[string]string{},
 }
 
-func (p Param) readText(value any, scope *warden.Scope) (string, error) {
+func (p Param) readText(value any, scope *workspace.Scope) (string, error) {
 	text, isText := value.(string)
 	switch value.(type) {
 	case int64, float64, bool:
@@ -191,7 +191,7 @@ func unwrap(value any, opener string) any {
 	return value
 }
 
-func (p Param) readList(value any, scope *warden.Scope) ([]string, error) {
+func (p Param) readList(value any, scope *workspace.Scope) ([]string, error) {
 	items, isList := unwrap(value, "[").([]any)
 	if !isList {
 		items = []any{value}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func decode(t *testing.T, tool, raw string) (Args, error) {
@@ -20,7 +20,7 @@ func decode(t *testing.T, tool, raw string) (Args, error) {
 		t.Fatal(err)
 	}
 	grant := capabilities.Grant{Mounts: map[string]capabilities.Mode{"app": capabilities.Review, "win": capabilities.ReadOnly}}
-	return set.Find(tool).Decode([]byte(raw), warden.NewScope(c, grant, nil))
+	return set.Find(tool).Decode([]byte(raw), workspace.NewScope(c, grant, nil))
 }
 
 func TestArgumentsAreUnderstoodBeforeRulesSeeThem(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func editFile() *Tool {
@@ -20,7 +20,7 @@ func editFile() *Tool {
 			{Name: "new_text", Type: policies.String, Required: true, Doc: "What to put there."},
 			{Name: "replace_all", Type: policies.Bool, Doc: "Replace it wherever it is found."},
 		},
-		Check: func(args Args, _ *warden.Scope) error {
+		Check: func(args Args, _ *workspace.Scope) error {
 			if args.Text("old_text") == "" {
 				return &Error{Invalid, "old_text is empty, and the file is unchanged; use write_file to make or append to a file"}
 			}

@@ -16,11 +16,11 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/audit"
-	"github.com/glovebox-mcp/glovebox/internal/mounts"
 	"github.com/glovebox-mcp/glovebox/internal/units"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
+	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
 const mostExports = 1000
@@ -72,7 +72,7 @@ func export(ctx context.Context, c *Call) (*Result, error) {
 		}
 		exported = append(exported, filepath.Join(dir, file.Destination))
 	}
-	result.Message, result.Fields = "exported "+warden.Few(exported), []Field{quiet("files", exported)}
+	result.Message, result.Fields = "exported "+workspace.Few(exported), []Field{quiet("files", exported)}
 	result.Notices = append(result.Notices[:min(len(result.Notices), 10)], staged.notices()...)
 	return result, nil
 }
@@ -113,7 +113,7 @@ func (s *staging) discard() { _ = os.RemoveAll(s.dir) }
 func (s *staging) notices() []string {
 	var notices, flagged []string
 	if len(s.skipped) > 0 {
-		notices = append(notices, "links were left out: "+warden.Few(s.skipped))
+		notices = append(notices, "links were left out: "+workspace.Few(s.skipped))
 	}
 	for _, file := range s.files {
 		if len(file.Flags) > 0 {
@@ -121,7 +121,7 @@ func (s *staging) notices() []string {
 		}
 	}
 	if len(flagged) > 0 {
-		notices = append(notices, "flagged, and passed on unchanged: "+warden.Few(flagged))
+		notices = append(notices, "flagged, and passed on unchanged: "+workspace.Few(flagged))
 	}
 	return notices
 }
@@ -137,7 +137,7 @@ func (c *Call) stage(ctx context.Context, paths []string, parent string, room in
 	go func() {
 		defer close(packed)
 		const headers = 64 << 20
-		_, err := c.Visit.Do(ctx, wire.OpPack, wire.File{Paths: paths, Follow: true}, nil, &warden.Bounded{W: writer, Room: max(room, 0) + headers})
+		_, err := c.Visit.Do(ctx, wire.OpPack, wire.File{Paths: paths, Follow: true}, nil, &workspace.Bounded{W: writer, Room: max(room, 0) + headers})
 		writer.CloseWithError(err)
 	}()
 	defer func() {
@@ -186,7 +186,7 @@ func (s *staging) add(c *Call, source, name string, content io.Reader) error {
 		return err
 	}
 	described, err := c.scan(io.TeeReader(content, file))
-	described.Path, described.Destination, described.Kind, described.Protected = source, name, "created", mounts.Protected(name)
+	described.Path, described.Destination, described.Kind, described.Protected = source, name, "created", view.Protected(name)
 	s.files = append(s.files, described)
 	return errors.Join(err, file.Close())
 }

@@ -13,24 +13,24 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
 	"github.com/glovebox-mcp/glovebox/internal/units"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sandbox/egress"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func fetchURL() *Tool {
 	return &Tool{
 		Name: "fetch_url", Description: "Make an HTTP request to a host that you are allowed, and read the answer as text.", Hints: runHints,
-		Offered: func(scope *warden.Scope) bool { return len(scope.Hosts)+len(scope.AskableHosts) > 0 },
+		Offered: func(scope *workspace.Scope) bool { return len(scope.Hosts)+len(scope.AskableHosts) > 0 },
 		Params: []Param{
 			{Name: "url", Type: policies.String, Required: true, Doc: "An http or https URL."},
 			{Name: "method", Type: policies.String, Default: "GET", Enum: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, Doc: "The method."},
 			{Name: "headers", Type: policies.StringMap, Doc: "Request headers. Write one of your secrets as $NAME."},
 			{Name: "body", Type: policies.String, isBinary: true, Doc: "The request's body."},
 		},
-		Check: func(args Args, _ *warden.Scope) error {
+		Check: func(args Args, _ *workspace.Scope) error {
 			address, err := url.Parse(strings.TrimSpace(args.Text("url")))
 			if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.User != nil {
 				return &Error{Invalid, "url must start with http:// or https://, and hold no user name"}
@@ -50,7 +50,7 @@ func fetchURL() *Tool {
 }
 
 func fetch(ctx context.Context, c *Call) (*Result, error) {
-	ctx, cancel := context.WithDeadline(ctx, c.Began.Add(warden.Hold))
+	ctx, cancel := context.WithDeadline(ctx, c.Began.Add(workspace.Hold))
 	defer cancel()
 	headers, _ := c.Args["headers"].(map[string]string)
 	limit := int(c.Visit.Scope.Limits.Output)
@@ -62,7 +62,7 @@ func fetch(ctx context.Context, c *Call) (*Result, error) {
 	case errors.Is(err, egress.ErrRefused):
 		return nil, &Error{Denied, err.Error()}
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return nil, &Error{Timeout, "no answer came in " + warden.Hold.Round(time.Second).String()}
+		return nil, &Error{Timeout, "no answer came in " + workspace.Hold.Round(time.Second).String()}
 	case err != nil:
 		return nil, &Error{Failed, err.Error()}
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/units"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // What the tools that run programs share.
@@ -24,7 +24,7 @@ var (
 )
 
 // checkTimeout settles the timeout, so that rules see the one in force.
-func checkTimeout(args Args, scope *warden.Scope) error {
+func checkTimeout(args Args, scope *workspace.Scope) error {
 	most := scope.Limits.MaxTimeout.D().Seconds()
 	switch seconds := args.number("timeout_seconds"); {
 	case seconds > most:
@@ -39,8 +39,8 @@ func checkTimeout(args Args, scope *warden.Scope) error {
 
 func seconds(count float64) time.Duration { return time.Duration(count * float64(time.Second)) }
 
-func (c *Call) waitOptions(patience time.Duration) warden.RunOptions {
-	return warden.RunOptions{Until: c.Began.Add(patience), Progress: func(job *wire.Job) {
+func (c *Call) waitOptions(patience time.Duration) workspace.RunOptions {
+	return workspace.RunOptions{Until: c.Began.Add(patience), Progress: func(job *wire.Job) {
 		c.Progress(fmt.Sprintf("running for %s, %s of output", job.Duration.Round(time.Second), units.Size(job.Total)))
 	}}
 }
@@ -48,7 +48,7 @@ func (c *Call) waitOptions(patience time.Duration) warden.RunOptions {
 // start runs a job as the call's arguments say. source is a file to write first.
 func (c *Call) start(ctx context.Context, run wire.Run, source *wire.File) (*Result, error) {
 	run.Job, run.Stdin, run.Timeout = c.ID, []byte(c.Args.Text("stdin")), seconds(c.Args.number("timeout_seconds"))
-	options := c.waitOptions(warden.Hold)
+	options := c.waitOptions(workspace.Hold)
 	options.Fresh, options.Source = c.Args.flag("fresh"), source
 	if c.Args.flag("background") {
 		options.Until = time.Time{}
@@ -161,7 +161,7 @@ func readJob() *Tool {
 			if offset := c.Args.integer("offset"); offset >= 0 {
 				run.Offset = &offset
 			}
-			job, err := c.Visit.Job(ctx, wire.OpWait, run, c.waitOptions(min(seconds(c.Args.number("wait_seconds")), warden.Hold)))
+			job, err := c.Visit.Job(ctx, wire.OpWait, run, c.waitOptions(min(seconds(c.Args.number("wait_seconds")), workspace.Hold)))
 			if err != nil {
 				return nil, err
 			}

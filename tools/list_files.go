@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/internal/units"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 var (
@@ -20,7 +20,7 @@ func listFiles() *Tool {
 	return &Tool{
 		Name: "list_files", Description: "List files in the sandbox. Folders such as .git and node_modules are entered only when named.", Hints: readHints,
 		Params: []Param{folderParam, globParam, {Name: "depth", Type: policies.Int, max: 100, Doc: "How many levels. 2 by default, or all with a glob."}},
-		Check: func(args Args, _ *warden.Scope) error {
+		Check: func(args Args, _ *workspace.Scope) error {
 			if args.integer("depth") == 0 && args.Text("glob") == "" {
 				args["depth"] = int64(2)
 			}
@@ -70,7 +70,7 @@ func (c *Call) walk(ctx context.Context, op wire.Op, request wire.File) (*wire.L
 	}
 	result := ok("", quiet("count", len(listing.Entries)))
 	if len(listing.Skipped) > 0 {
-		result.Notices = append(result.Notices, "skipped, unless you name them as the path: "+warden.Few(listing.Skipped))
+		result.Notices = append(result.Notices, "skipped, unless you name them as the path: "+workspace.Few(listing.Skipped))
 	}
 	if listing.Capped != "" {
 		result.Notices = append(result.Notices, listing.Capped)

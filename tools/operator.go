@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 var parameterTypes = map[string]policies.Type{
@@ -38,7 +38,7 @@ func operatorTool(own config.Tool) *Tool {
 		argv, _ := fill(own, args)
 		return argv
 	}
-	tool.Check = func(args Args, scope *warden.Scope) error {
+	tool.Check = func(args Args, scope *workspace.Scope) error {
 		if _, err := fill(own, args); err != nil {
 			return err
 		}

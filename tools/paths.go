@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 var windowsPath = regexp.MustCompile(`^([A-Za-z]:[\\/]|\\\\)`)
@@ -20,7 +20,7 @@ func pathParam(doc string) Param {
 
 // canonicalPath gives the one name of a file, whether it came relative, by its place in the sandbox or by the
 // host's path of its mount.
-func canonicalPath(given string, scope *warden.Scope) (string, error) {
+func canonicalPath(given string, scope *workspace.Scope) (string, error) {
 	const longest = 4096
 	if given == "" || len(given) > longest {
 		return "", errors.New("must be a path of 1 to 4096 bytes")

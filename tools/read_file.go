@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/glovebox-mcp/glovebox/internal/units"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 var readHints = Hints{ReadOnly: true, Idempotent: true}

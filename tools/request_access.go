@@ -10,8 +10,8 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
 	"github.com/glovebox-mcp/glovebox/internal/store"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func requestAccess() *Tool {
@@ -19,7 +19,7 @@ func requestAccess() *Tool {
 		Name: "request_access", AlwaysAsks: true, Hints: Hints{Idempotent: true},
 		Description: "Ask the user for more hosts or for a mount, for a while. Ask for all the hosts that you need at once: " +
 			"a package manager often uses one for its index and another for its files.",
-		Offered: func(scope *warden.Scope) bool { return len(scope.AskableHosts)+len(scope.AskableMounts) > 0 },
+		Offered: func(scope *workspace.Scope) bool { return len(scope.AskableHosts)+len(scope.AskableMounts) > 0 },
 		Params: []Param{
 			{Name: "hosts", Type: policies.StringList, Doc: "Hosts, each as HOST or HOST:PORT."},
 			{Name: "mount", Type: policies.String, Doc: "A mount that sandbox_info lists as askable, as NAME or NAME:MODE."},
@@ -44,7 +44,7 @@ func requestAccess() *Tool {
 	}
 }
 
-func checkAccess(args Args, scope *warden.Scope) error {
+func checkAccess(args Args, scope *workspace.Scope) error {
 	const mostHosts = 20
 	hosts, err := hostname.Canonical(args.list("hosts"))
 	switch {

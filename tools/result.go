@@ -2,7 +2,7 @@ package tools
 
 import (
 	"github.com/glovebox-mcp/glovebox/audit"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // Status is how a call ended. The zero value is not one.

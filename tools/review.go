@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
-	"github.com/glovebox-mcp/glovebox/internal/mounts"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/workspace"
+	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
 var reviewParams = []Param{
@@ -21,15 +21,15 @@ var reviewParams = []Param{
 	{Name: "paths", Type: policies.StringList, Doc: "Only these files or folders of the mount."},
 }
 
-func reviewMounts(scope *warden.Scope) []string {
+func reviewMounts(scope *workspace.Scope) []string {
 	return slices.DeleteFunc(scope.MountNames(), func(name string) bool { return scope.Mounts[name].Mode != capabilities.Review })
 }
 
-func hasReviewMount(scope *warden.Scope) bool { return len(reviewMounts(scope)) > 0 }
+func hasReviewMount(scope *workspace.Scope) bool { return len(reviewMounts(scope)) > 0 }
 
 // checkReview settles the mount, and makes each path canonical. One that is not in the mount as seen from
 // /workspace is read from the mount's own top.
-func checkReview(args Args, scope *warden.Scope) error {
+func checkReview(args Args, scope *workspace.Scope) error {
 	names, name := reviewMounts(scope), path.Base(args.Text("mount"))
 	if name == "." && len(names) == 1 {
 		name = names[0]
@@ -53,7 +53,7 @@ func checkReview(args Args, scope *warden.Scope) error {
 }
 
 // withSnapshot runs work on the mount's changes, set aside so that they can't change meanwhile.
-func (c *Call) withSnapshot(ctx context.Context, work func(*mounts.Snapshot) (*Result, error)) (*Result, error) {
+func (c *Call) withSnapshot(ctx context.Context, work func(*view.Snapshot) (*Result, error)) (*Result, error) {
 	name := c.Args.Text("mount")
 	var paths []string
 	for _, full := range c.Args.list("paths") {
@@ -65,21 +65,21 @@ func (c *Call) withSnapshot(ctx context.Context, work func(*mounts.Snapshot) (*R
 		paths = append(paths, relative)
 	}
 	var result *Result
-	err := c.Visit.Review(ctx, name, func(copied *mounts.Copy) error {
+	err := c.Visit.Review(ctx, name, func(copied *view.Copy) error {
 		snapshot, err := copied.Snapshot(paths)
 		if err != nil {
 			return &Error{Failed, err.Error()}
 		}
 		defer snapshot.Close()
 		if result, err = work(snapshot); err == nil && len(snapshot.Skipped()) > 0 {
-			result.Notices = append(result.Notices, "left out: "+warden.Few(snapshot.Skipped()))
+			result.Notices = append(result.Notices, "left out: "+workspace.Few(snapshot.Skipped()))
 		}
 		return err
 	})
 	return result, err
 }
 
-func describeChanges(changes []mounts.Change) Field {
+func describeChanges(changes []view.Change) Field {
 	lines := []string{}
 	for _, change := range changes[:min(len(changes), wire.MaxEffects)] {
 		line := change.Kind + " " + change.Path
@@ -99,7 +99,7 @@ func reviewChanges() *Tool {
 		Name: "review_changes", Params: slices.Clone(reviewParams), Hints: readHints, Offered: hasReviewMount, Check: checkReview,
 		Description: "Show, as a diff, what you have changed in a review mount. The user's own files stay as they are until apply_changes.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
-			return c.withSnapshot(ctx, func(snapshot *mounts.Snapshot) (*Result, error) {
+			return c.withSnapshot(ctx, func(snapshot *view.Snapshot) (*Result, error) {
 				limit := int(c.Visit.Scope.Limits.Output)
 				diff, cut := snapshot.Diff(limit + sanitize.Context)
 				text := Text{Pieces: []Piece{{Excerpt: wire.Excerpt{Bytes: []byte(diff), To: min(len(diff), limit)}}}}
@@ -118,12 +118,12 @@ func applyChanges() *Tool {
 		Name: "apply_changes", Params: slices.Clone(reviewParams), Hints: Hints{Destructive: true, Idempotent: true}, Offered: hasReviewMount, Check: checkReview,
 		Description: "Write your changes in a review mount to the user's own files: all of them or none. The user may be asked first.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
-			return c.withSnapshot(ctx, func(snapshot *mounts.Snapshot) (*Result, error) { return c.apply(ctx, snapshot) })
+			return c.withSnapshot(ctx, func(snapshot *view.Snapshot) (*Result, error) { return c.apply(ctx, snapshot) })
 		},
 	}
 }
 
-func (c *Call) apply(ctx context.Context, snapshot *mounts.Snapshot) (*Result, error) {
+func (c *Call) apply(ctx context.Context, snapshot *view.Snapshot) (*Result, error) {
 	changes, name := snapshot.Changes(), c.Args.Text("mount")
 	if len(changes) == 0 {
 		return ok("there is nothing to apply", describeChanges(nil)), nil
@@ -148,7 +148,7 @@ func (c *Call) apply(ctx context.Context, snapshot *mounts.Snapshot) (*Result, e
 			conflicts = append(conflicts, change.Path)
 		}
 	}
-	err := error(&mounts.ConflictError{Paths: conflicts})
+	err := error(&view.ConflictError{Paths: conflicts})
 	if len(conflicts) == 0 {
 		const shownToApprovers = 256 << 10
 		var cut bool
@@ -160,8 +160,8 @@ func (c *Call) apply(ctx context.Context, snapshot *mounts.Snapshot) (*Result, e
 		}
 		err = snapshot.Apply()
 	}
-	if conflict, isConflict := errors.AsType[*mounts.ConflictError](err); isConflict {
-		return nil, &Error{Failed, "nothing was applied, as the user also changed " + warden.Few(conflict.Paths) +
+	if conflict, isConflict := errors.AsType[*view.ConflictError](err); isConflict {
+		return nil, &Error{Failed, "nothing was applied, as the user also changed " + workspace.Few(conflict.Paths) +
 			"; merge each with the NAME.host-version beside it, delete that file, and apply again"}
 	} else if err != nil {
 		return nil, &Error{Failed, "nothing was applied: " + err.Error()}

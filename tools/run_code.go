@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 func runCode(cfg *config.Config) *Tool {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func runCommand() *Tool {
@@ -21,7 +21,7 @@ func runCommand() *Tool {
 			{Name: "background", Type: policies.Bool, Doc: "Return at once with a job, as for a server."},
 			freshParam,
 		},
-		Check: func(args Args, scope *warden.Scope) error {
+		Check: func(args Args, scope *workspace.Scope) error {
 			if strings.TrimSpace(args.Text("command")) == "" {
 				return &Error{Invalid, "command is empty"}
 			}

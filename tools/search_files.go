@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 func searchFiles() *Tool {

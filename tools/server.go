@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/upstream"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/tools/upstream"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // server is another MCP server. Each owner has a process of it, in a sandbox that holds nothing else.
@@ -55,7 +55,7 @@ func (s *Set) Listings() []*Tool {
 			_, tools, err := server.open(ctx, c, true)
 			result := ok(fmt.Sprintf("%d tools", len(tools.accepted)))
 			if result.Tools = tools.accepted; len(tools.withheld) > 0 {
-				result.Cause = "withheld as new or changed: " + warden.Few(tools.withheld)
+				result.Cause = "withheld as new or changed: " + workspace.Few(tools.withheld)
 			}
 			return result, err
 		}})
@@ -98,7 +98,7 @@ func (s *server) open(ctx context.Context, c *Call, anew bool) (*upstream.Client
 		p.client, p.box = upstream.Connect(conn, c.ID), box
 	}
 	// A caller that gives up must not cost the owner's other calls their process.
-	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), warden.Hold)
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), workspace.Hold)
 	defer cancel()
 	definitions, err := p.client.Tools(limited, anew)
 	if err != nil {
@@ -135,7 +135,7 @@ func (s *server) fail(ctx context.Context, c *Call, p *process, client *upstream
 	}
 	message := fmt.Sprintf("the server %s failed: %v; it will be started again", s.name, cause)
 	// Closing its input is not enough: the guest may be stuck writing to a process that reads nothing.
-	options := warden.RunOptions{Until: time.Now().Add(5 * time.Second)}
+	options := workspace.RunOptions{Until: time.Now().Add(5 * time.Second)}
 	if job, err := c.Visit.Job(context.WithoutCancel(ctx), wire.OpStop, wire.Run{Job: client.Job, Reason: wire.StopAsked}, options); err == nil {
 		if job.Stopped == wire.StopLimit || job.Stopped == wire.StopGuardian {
 			message += fmt.Sprintf("; it was stopped by the %s: %.100s", job.Stopped, job.Detail)
@@ -160,7 +160,7 @@ func (s *server) call(ctx context.Context, c *Call, name string) (*Result, error
 		return nil, err
 	}
 	// The clock starts here, so that a slow start is not taken for a hang.
-	limited, cancel := context.WithTimeout(ctx, min(warden.Hold, c.Visit.Scope.Limits.Timeout.D()))
+	limited, cancel := context.WithTimeout(ctx, min(workspace.Hold, c.Visit.Scope.Limits.Timeout.D()))
 	defer cancel()
 	answer, err := client.Call(limited, name, c.Args)
 	p := s.processOf(c.Visit.Authority.Owner)
@@ -199,7 +199,7 @@ func foreignResult(answer *upstream.Result, limit int) *Result {
 		result.Notices = append(result.Notices, fmt.Sprintf("%d bytes of the answer were omitted", len(text)-limit))
 	}
 	if len(dropped) > 0 {
-		result.Notices = append(result.Notices, "content of these kinds was left out: "+warden.Few(dropped))
+		result.Notices = append(result.Notices, "content of these kinds was left out: "+workspace.Few(dropped))
 	}
 	return result
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/upstream"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/tools/upstream"
 )
 
 var foreignName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/audit"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 // Tool is one thing that an agent can call.
@@ -28,9 +28,9 @@ type Tool struct {
 	// Server names the MCP server that the tool belongs to, whose arguments are passed on as they are.
 	Server string
 	// Offered reports whether the tool is of any use in a scope. Nil is always.
-	Offered func(*warden.Scope) bool
+	Offered func(*workspace.Scope) bool
 	// Check refuses decoded arguments that the scope can't serve, before any rule sees them.
-	Check func(Args, *warden.Scope) error
+	Check func(Args, *workspace.Scope) error
 	Run   func(context.Context, *Call) (*Result, error)
 
 	schema json.RawMessage // in place of Params
@@ -46,7 +46,7 @@ type Call struct {
 	ID    string
 	Began time.Time
 	Args  Args
-	Visit *warden.Visit
+	Visit *workspace.Visit
 	// Decider judges files that are about to leave.
 	Decider   Decider
 	Sanitizer *sanitize.Sanitizer

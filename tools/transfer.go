@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 func uploadFile(cfg *config.Config) *Tool {

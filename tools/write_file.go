@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/audit"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/policies"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func writeFile() *Tool {
@@ -23,7 +23,7 @@ func writeFile() *Tool {
 				aliases: map[string]string{"utf-8": "text", "utf8": "text"}},
 			{Name: "append", Type: policies.Bool, Doc: "Add to the end."},
 		},
-		Check: func(args Args, _ *warden.Scope) error {
+		Check: func(args Args, _ *workspace.Scope) error {
 			_, err := contentOf(args)
 			return err
 		},

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/glovebox-mcp/glovebox/internal/guest"
+	"github.com/glovebox-mcp/glovebox/guest"
 )
 
 func main() {

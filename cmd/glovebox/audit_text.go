@@ -12,7 +12,7 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/capabilities"
-	"github.com/glovebox-mcp/glovebox/internal/advisor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/advisor"
 	"github.com/glovebox-mcp/glovebox/internal/units"
 )
 

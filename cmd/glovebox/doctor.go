@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-mcp/glovebox/internal/doctor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/doctor"
 	"github.com/glovebox-mcp/glovebox/internal/presence"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/docker"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/registries"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/starter"
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/registries"
-	"github.com/glovebox-mcp/glovebox/internal/starter"
 )
 
 func initCommand() *cobra.Command {

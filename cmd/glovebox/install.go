@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-mcp/glovebox/internal/advisor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/advisor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/install"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/guestbin"
-	"github.com/glovebox-mcp/glovebox/internal/install"
-	"github.com/glovebox-mcp/glovebox/internal/mounts"
+	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
 func installCommand() *cobra.Command {
@@ -79,7 +79,7 @@ func servable(flags config.Flags) (*config.Config, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Mounts)) {
 		if mount := cfg.Mounts[name]; mount.Path != "" {
-			if err := mounts.Check(mount.Path, mounts.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: cfg.Forbidden()}); err != nil {
+			if err := view.Check(mount.Path, view.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: cfg.Forbidden()}); err != nil {
 				return nil, fmt.Errorf("the mount %s: %w", name, err)
 			}
 		}

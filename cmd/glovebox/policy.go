@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-mcp/glovebox/internal/advisor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/advisor"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/policies"
 )

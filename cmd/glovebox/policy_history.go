@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-mcp/glovebox/audit"
-	"github.com/glovebox-mcp/glovebox/internal/advisor"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/advisor"
 	"github.com/glovebox-mcp/glovebox/internal/state"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox-mcp/glovebox/gate"
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/gate"
 	"github.com/glovebox-mcp/glovebox/tools"
 )
 

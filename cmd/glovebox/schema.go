@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox-mcp/glovebox/internal/starter"
+	"github.com/glovebox-mcp/glovebox/cmd/glovebox/internal/starter"
 )
 
 func schemaCommand() *cobra.Command {

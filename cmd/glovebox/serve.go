@@ -19,8 +19,8 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/warden"
 	"github.com/glovebox-mcp/glovebox/server"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 type httpFlags struct {
@@ -131,7 +131,7 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		}
 		s.Warden.Join(net.JoinHostPort(host, strconv.Itoa(address.Port)))
 	}
-	s.Warden.Prepare(warden.NewScope(s.Config, capabilities.Grant{}, nil))
+	s.Warden.Prepare(workspace.NewScope(s.Config, capabilities.Grant{}, nil))
 	s.Log.Info().Str("listening", listener.Addr().String()).Send()
 	return server.New(s.Gate, version()).ServeRemote(ctx, listener, certificate)
 }

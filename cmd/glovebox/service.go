@@ -14,8 +14,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/glovebox-mcp/glovebox/gate"
 	"github.com/glovebox-mcp/glovebox/internal/config"
-	"github.com/glovebox-mcp/glovebox/internal/gate"
 	"github.com/glovebox-mcp/glovebox/internal/presence"
 	"github.com/glovebox-mcp/glovebox/internal/state"
 	"github.com/glovebox-mcp/glovebox/internal/telemetry"

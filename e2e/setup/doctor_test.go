@@ -5,14 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/glovebox-mcp/glovebox/internal/doctor"
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 )
 
 func TestDoctorProbesEachBackEnd(t *testing.T) {
 	testkit.Each(t, func(t *testing.T, on testkit.Target) {
-		var findings []doctor.Finding
+		var findings []finding
 		testkit.Check(t, json.Unmarshal([]byte(testkit.NewHost(t, on).Must("doctor", "--json")), &findings))
 		if len(findings) != 1 || !findings[0].Works || len(findings[0].Protections) != len(sandbox.ProtectionNames) {
 			t.Fatalf("got %+v", findings)
@@ -55,4 +54,12 @@ func TestCompletion(t *testing.T) {
 			t.Errorf("%q completes to %q", typed, got)
 		}
 	}
+}
+
+// finding is one back end's part of `doctor --json`.
+type finding struct {
+	Backend, Problem string
+	Works            bool
+	Languages        []string
+	Protections      []sandbox.Protection
 }

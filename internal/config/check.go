@@ -15,7 +15,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
 	"github.com/glovebox-mcp/glovebox/internal/units"
 	"github.com/glovebox-mcp/glovebox/internal/yamlfile"
-	"github.com/glovebox-mcp/glovebox/sandbox"
 )
 
 // checker keeps the first fault, with its line.
@@ -46,6 +45,12 @@ func (k *checker) hosts(key string, patterns *[]string) {
 func (k *checker) url(key, value string) {
 	parsed, err := url.Parse(value)
 	k.need(value == "" || err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https"), key, "write a URL that starts with http:// or https://")
+}
+
+// Protections are the values of sandbox.require.
+var Protections = []string{
+	"files", "network", "processes", "seccomp", "landlock", "guest", "memory", "cpu", "process_count", "disk",
+	"open_files", "trace", "decoys", "mac", "kernel",
 }
 
 // Backends are the values of sandbox.backend.
@@ -103,7 +108,7 @@ func (c *Config) checkSandbox(k *checker) {
 	s, l := &c.Sandbox, &c.Sandbox.Limits
 	k.oneOf("sandbox.backend", &s.Backend, Backends...)
 	for i := range s.Require {
-		k.oneOf("sandbox.require", &s.Require[i], sandbox.ProtectionNames...)
+		k.oneOf("sandbox.require", &s.Require[i], Protections...)
 	}
 	k.need(s.Pool >= 0 && s.Pool <= 256, "sandbox.pool", "give 0 to 256")
 	k.need(s.PerCaller > 0 && s.Max > 0, "sandbox.per_caller", "per_caller and max must be at least 1")

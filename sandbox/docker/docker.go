@@ -20,9 +20,9 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"github.com/glovebox-mcp/glovebox/internal/idmap"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // Options configure the back end.

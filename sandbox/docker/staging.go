@@ -10,8 +10,8 @@ import (
 
 	"github.com/docker/docker/api/types/mount"
 
-	"github.com/glovebox-mcp/glovebox/internal/idmap"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
 )
 
 // staging is a host folder with what one container binds beside the user's folders: its own files for /etc,

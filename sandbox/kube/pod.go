@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 const (

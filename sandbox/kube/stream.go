@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/exec"
 	"k8s.io/klog/v2"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // stream is a running attach role.

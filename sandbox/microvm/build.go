@@ -16,8 +16,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // Source is what a machine is made from.

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-mcp/glovebox/internal/idmap"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // jail is a VMM's confinement. The guest program, in another role, builds it and is its PID 1.

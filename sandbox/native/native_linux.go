@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-mcp/glovebox/internal/idmap"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // sandboxUser is the user and group id inside a sandbox.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/internal/idmap"
-	"github.com/glovebox-mcp/glovebox/internal/wire"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // systemPaths are all of the host that a sandbox sees: programs, libraries, and the parts of /etc that they need
