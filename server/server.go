@@ -59,9 +59,15 @@ func New(g *gate.Gate, version string) *Server {
 	return s
 }
 
+// requestOf gives the parts of a request that say who is calling.
+func requestOf(ctx context.Context) gate.Request {
+	e, from := exchangeOf(ctx), clientOf(ctx)
+	return gate.Request{Token: e.token, Transport: e.transport, Client: from.name, CanAsk: from.canAsk}
+}
+
 func (s *Server) list(ctx context.Context) []mcp.Tool {
-	e := exchangeOf(ctx)
-	offered, err := s.gate.Tools(ctx, e.token, e.transport)
+	request := requestOf(ctx)
+	offered, err := s.gate.Tools(ctx, request.Token, request.Transport)
 	if err != nil {
 		s.gate.Log.Error().Err(err).Msg("no tools can be offered")
 	}
@@ -83,8 +89,8 @@ const questionID = "approval"
 var questionSchema = json.RawMessage(`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow","default":true}}}`)
 
 func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	e := exchangeOf(ctx)
-	request := gate.Request{Tool: e.tool, Arguments: call.Params.RawArguments, Token: e.token, Transport: e.transport, CanAsk: canAsk(ctx), Answer: answerOf(call)}
+	request := requestOf(ctx)
+	request.Tool, request.Arguments, request.Answer = exchangeOf(ctx).tool, call.Params.RawArguments, answerOf(call)
 	if meta := call.Params.Meta; meta != nil && meta.ProgressToken != nil {
 		var stop func()
 		request.Progress, stop = s.progress(ctx, meta.ProgressToken)
@@ -124,19 +130,6 @@ func (s *Server) notify(ctx context.Context, method string, params map[string]an
 	} else {
 		_ = s.protocol.SendNotificationToClient(ctx, method, params)
 	}
-}
-
-func canAsk(ctx context.Context) bool {
-	if info := mcpserver.RequestProtocolInfoFromContext(ctx); info != nil && info.Modern {
-		return info.ClientCapabilities != nil && hasForms(*info.ClientCapabilities)
-	}
-	session, isOurs := mcpserver.ClientSessionFromContext(ctx).(*session)
-	return isOurs && session.canAsk.Load()
-}
-
-func hasForms(capabilities mcp.ClientCapabilities) bool {
-	e := capabilities.Elicitation
-	return e != nil && (e.Form != nil || e.URL == nil)
 }
 
 // answerOf takes anything but a clear yes for a no.

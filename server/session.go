@@ -24,7 +24,7 @@ const (
 // cancellation or answer never reaches another's request.
 type session struct {
 	id     string
-	canAsk atomic.Bool
+	client atomic.Pointer[client] // nil before initialize
 }
 
 func (s *session) Initialize()                                         {}
@@ -61,6 +61,7 @@ type envelope struct {
 	Result json.RawMessage `json:"result"`
 	Params struct {
 		Capabilities json.RawMessage `json:"capabilities"`
+		ClientInfo   json.RawMessage `json:"clientInfo"`
 		RequestID    json.RawMessage `json:"requestId"`
 		Meta         struct {
 			Version any `json:"io.modelcontextprotocol/protocolVersion"`
@@ -129,15 +130,10 @@ func (s *Server) handle(ctx context.Context, from *session, x *exchange, e *enve
 		}
 		return nil
 	case string(mcp.MethodInitialize):
-		from.canAsk.Store(e.declaresForms())
+		from.client.Store(new(e.client()))
 	}
 	if response := s.protocol.HandleMessage(s.protocol.WithContext(context.WithValue(ctx, exchangeKey{}, x), from), message); response != nil {
 		return response
 	}
 	return nil
-}
-
-func (e *envelope) declaresForms() bool {
-	var capabilities mcp.ClientCapabilities
-	return json.Unmarshal(e.Params.Capabilities, &capabilities) == nil && hasForms(capabilities)
 }

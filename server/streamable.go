@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,17 +15,32 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
-// A session of Streamable HTTP is only its id: a nonce, whether the client can be asked, and a check that
+// A session of Streamable HTTP is only its id: a nonce, what the client said of itself, and a check that
 // ties both to the owner. So sessions cost no memory and work on every replica. The id need not be secret,
 // since whatever it names is looked up under the owner that the request's own token gives.
 func sessionID(owner, body string) string {
 	return fmt.Sprintf("%s.%.8x", body, sha256.Sum256([]byte(owner+body)))
 }
 
-func (t *site) sessionOf(w http.ResponseWriter, r *http.Request, who caller, e *envelope) *session {
+// sessionBody is NAME~NONCE-CANASK, with the name in base64url.
+func sessionBody(c client) string {
+	return fmt.Sprintf("%s~%s-%t", base64.RawURLEncoding.EncodeToString([]byte(c.name)), rand.Text(), c.canAsk)
+}
+
+// clientInSession reads a sessionBody. A client can make up its own, so the name is cleaned again.
+func clientInSession(body string) client {
+	c := client{canAsk: strings.HasSuffix(body, "-true")}
+	if encoded, _, named := strings.Cut(body, "~"); named {
+		name, _ := base64.RawURLEncoding.DecodeString(encoded)
+		c.name = cleanName(string(name))
+	}
+	return c
+}
+
+func sessionOf(w http.ResponseWriter, r *http.Request, who caller, e *envelope) *session {
 	id := r.Header.Get(mcp.HeaderSessionID)
 	if e.Method == string(mcp.MethodInitialize) {
-		id = sessionID(who.Owner, fmt.Sprint(rand.Text(), "-", e.declaresForms()))
+		id = sessionID(who.Owner, sessionBody(e.client()))
 		w.Header().Set(mcp.HeaderSessionID, id)
 	} else if id == "" {
 		id = sessionID(who.Owner, rand.Text())
@@ -35,7 +51,7 @@ func (t *site) sessionOf(w http.ResponseWriter, r *http.Request, who caller, e *
 		return nil
 	}
 	s := &session{id: who.Owner + id}
-	s.canAsk.Store(strings.HasSuffix(body, "-true"))
+	s.client.Store(new(clientInSession(body)))
 	return s
 }
 
@@ -66,7 +82,7 @@ func (t *site) streamable(w http.ResponseWriter, r *http.Request, who caller) {
 		writeJSON(w, http.StatusBadRequest, failure(e.ID, mcp.INVALID_REQUEST, "this protocol version is not supported"))
 		return
 	}
-	from := t.sessionOf(w, r, who, e)
+	from := sessionOf(w, r, who, e)
 	if from == nil {
 		return
 	}
