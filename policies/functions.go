@@ -14,6 +14,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 const maxParts = 10_000
@@ -56,9 +57,7 @@ func within(p, dir string) bool {
 	if !path.IsAbs(dir) {
 		dir = "/workspace/" + dir
 	}
-	dir = path.Clean(dir)
-	rest, ok := strings.CutPrefix(path.Clean(p), dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+	return paths.Within(path.Clean(p), path.Clean(dir))
 }
 
 func hostOf(address string) ref.Val {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/workspace"
@@ -33,7 +34,7 @@ func canonicalPath(given string, scope *workspace.Scope) (string, error) {
 		onHost = strings.ReplaceAll(home, `\`, "/") + given[1:]
 	}
 	onHost = path.Clean(onHost)
-	if _, inside := beneath(onHost, wire.Workspace, false); inside {
+	if paths.Within(onHost, wire.Workspace) {
 		return onHost, nil
 	}
 	found, shortest := "", longest+1
@@ -56,11 +57,13 @@ func canonicalPath(given string, scope *workspace.Scope) (string, error) {
 	return path.Join(wire.Workspace, given), nil
 }
 
-// beneath compares by whole elements.
+// beneath is paths.Cut, except that "/" holds only itself: paths below it stay absolute.
 func beneath(name, dir string, ignoreCase bool) (rest string, inside bool) {
-	if len(name) < len(dir) || name[:len(dir)] != dir && (!ignoreCase || !strings.EqualFold(name[:len(dir)], dir)) {
-		return "", false
+	if dir == "/" {
+		return "", name == dir
 	}
-	rest = name[len(dir):]
-	return strings.TrimPrefix(rest, "/"), rest == "" || rest[0] == '/'
+	if ignoreCase && len(name) >= len(dir) && strings.EqualFold(name[:len(dir)], dir) {
+		dir = name[:len(dir)]
+	}
+	return paths.Cut(name, dir)
 }

@@ -9,10 +9,11 @@ func Cut(name, dir string) (rest string, inside bool) {
 	switch {
 	case name == dir:
 		return "", true
-	case dir == ".":
-		return name, !strings.HasPrefix(name, "/")
+	case dir == "." && !strings.HasPrefix(name, "/"):
+		return name, true
 	}
-	if rest, inside = strings.CutPrefix(name, strings.TrimSuffix(dir, "/")+"/"); !inside {
+	rest, inside = strings.CutPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+	if !inside {
 		return "", false
 	}
 	return rest, true

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/internal/idmap"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
@@ -37,9 +39,9 @@ func surveySystem(options Options) (*system, error) {
 		"/dev/ptmx": "pts/ptmx", "/var/tmp": "/tmp", "/etc/mtab": "/proc/self/mounts",
 	}}
 	for pattern := range strings.FieldsSeq(systemPaths) {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			if resolved, err := filepath.EvalSymlinks(path); err == nil && resolved != path && within(resolved, "/usr") {
+		matches, _ := filepath.Glob(pattern)
+		for _, path := range matches {
+			if resolved, err := filepath.EvalSymlinks(path); err == nil && resolved != path && paths.Within(resolved, "/usr") {
 				s.links[path] = resolved
 			} else if err == nil {
 				s.binds = append(s.binds, shown(resolved, path, options.Forbidden))
@@ -55,10 +57,10 @@ func surveySystem(options Options) (*system, error) {
 		if err != nil {
 			return nil, fmt.Errorf("sandbox.toolchains: %w", err)
 		}
-		if home, _ := os.UserHomeDir(); within(home, resolved) || within(wire.Workspace, resolved) {
+		if home, _ := os.UserHomeDir(); paths.Within(home, resolved) || paths.Within(wire.Workspace, resolved) {
 			return nil, fmt.Errorf("sandbox.toolchains: %s is too wide; name the install's own folder", toolchain)
 		}
-		if !within(resolved, "/usr") {
+		if !paths.Within(resolved, "/usr") {
 			s.toolchains = append(s.toolchains, shown(resolved, toolchain, options.Forbidden))
 		}
 		path = append(path, programsOf(toolchain))
@@ -67,22 +69,19 @@ func surveySystem(options Options) (*system, error) {
 	return s, nil
 }
 
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 // shown binds source read-only, with any forbidden path in it masked.
 func shown(source, target string, forbidden []string) wire.Bind {
 	bind := wire.Bind{Source: source, Target: target}
 	for _, path := range forbidden {
 		resolved, err := filepath.EvalSymlinks(path)
-		if err != nil || !within(resolved, source) {
+		relative, inside := paths.Cut(resolved, source)
+		if err != nil || !inside {
 			continue
 		}
-		relative, _ := filepath.Rel(source, resolved)
+		relative = cmp.Or(relative, ".")
 		if info, err := os.Stat(resolved); err == nil && info.IsDir() {
 			bind.HiddenDirs = append(bind.HiddenDirs, relative)
-		} else if !slices.ContainsFunc(bind.HiddenDirs, func(dir string) bool { return within(relative, dir) }) {
+		} else if !slices.ContainsFunc(bind.HiddenDirs, func(dir string) bool { return paths.Within(relative, dir) }) {
 			bind.HiddenFiles = append(bind.HiddenFiles, relative)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/tools"
@@ -63,23 +64,19 @@ func (u *used) call(in policies.Input) {
 			}
 		}
 	case isPathOnly && args != nil:
-		paths, _ := args["paths"].([]string)
-		u.paths(held, append(slices.Clone(paths), args.Text("path")), writes)
+		listed, _ := args["paths"].([]string)
+		u.paths(held, append(slices.Clone(listed), args.Text("path")), writes)
 	case !slices.Contains(mountless, in.Tool):
 		// What code reads is not recorded, so any mount may have been needed.
 		u.paths(held, []string{wire.Workspace}, writes)
 	}
 }
 
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
-// paths notes the mounts that hold any of the paths, or lie below one.
-func (u *used) paths(held []policies.Mount, paths []string, written bool) {
+// paths notes the mounts that hold any of the names, or lie below one.
+func (u *used) paths(held []policies.Mount, names []string, written bool) {
 	for _, m := range held {
 		top := wire.Workspace + "/" + m.Name
-		if slices.ContainsFunc(paths, func(p string) bool { return p != "" && (within(p, top) || within(top, p)) }) {
+		if slices.ContainsFunc(names, func(p string) bool { return p != "" && (paths.Within(p, top) || paths.Within(top, p)) }) {
 			u.mount(m, written)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/tools"
@@ -140,7 +141,7 @@ func literal(text string) string { return strconv.QuoteToASCII(text) }
 // topFolder is the mount that holds a path, or else its first element.
 func topFolder(path string, mounts []policies.Mount) string {
 	for _, m := range mounts {
-		if top := wire.Workspace + "/" + m.Name; within(path, top) {
+		if top := wire.Workspace + "/" + m.Name; paths.Within(path, top) {
 			return top
 		}
 	}
