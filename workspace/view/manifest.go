@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"github.com/glovebox-mcp/glovebox/internal/atomicfile"
 )
 
 // The manifest's file is this line and then a gob stream: the source's path, and
@@ -213,12 +215,5 @@ func (m *manifest) discard() error {
 
 // replaceFile writes a file of ours whole or not at all.
 func replaceFile(path string, fill func(*os.File) error) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(fill(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return atomicfile.FillVia(path+".new", path, 0o600, fill)
 }

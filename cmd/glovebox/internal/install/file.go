@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/glovebox-mcp/glovebox/internal/atomicfile"
 )
 
 const maxLinks = 40
@@ -58,45 +60,57 @@ func (f *file) replace(text string) (backup string, err error) {
 			return "", fmt.Errorf("%s is read-only: make it writable, or edit it by hand with the help of --print", f.path)
 		}
 	}
-	dir := filepath.Dir(f.target)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(f.target), 0o700); err != nil {
 		return "", err
 	}
-	next, err := f.create(dir, ".glovebox-*.tmp", text, mode)
-	if err != nil {
-		return "", err
-	}
-	defer os.Remove(next)
 	if f.info != nil {
-		// Beside the link, not in the repository of dotfiles that it may lead to.
-		pattern := filepath.Base(f.path) + "." + time.Now().Format("20060102-150405") + "-*.bak"
-		if backup, err = f.create(filepath.Dir(f.path), pattern, f.text, 0o600); err != nil {
+		if backup, err = f.backUp(); err != nil {
 			return "", err
 		}
 	}
-	// Some clients rewrite their file while they run.
-	if now, _ := os.ReadFile(f.target); string(now) != f.text {
-		err = fmt.Errorf("%s changed while it was being edited: close the client and try again", f.path)
-	} else if err = os.Rename(next, f.target); err == nil {
-		return backup, nil
+	err = atomicfile.Fill(f.target, mode, func(out *os.File) error {
+		if err := f.write(out, text); err != nil {
+			return err
+		}
+		// Some clients rewrite their file while they run.
+		if !f.holds(f.text) {
+			return fmt.Errorf("%s changed while it was being edited: close the client and try again", f.path)
+		}
+		return nil
+	})
+	// If only the folder's sync failed, the file has been replaced and its backup is needed.
+	if err != nil && !f.holds(text) {
+		os.Remove(backup)
+		return "", err
 	}
-	os.Remove(backup)
-	return "", err
+	return backup, err
 }
 
-// create writes a new, synced file that has the same owner as f.
-func (f *file) create(dir, pattern, text string, mode fs.FileMode) (string, error) {
-	out, err := os.CreateTemp(dir, pattern)
+// holds reports whether the file has this text now.
+func (f *file) holds(text string) bool {
+	now, _ := os.ReadFile(f.target)
+	return string(now) == text
+}
+
+// backUp saves the text as it was read: beside the link, not in the repository of dotfiles that it may lead to.
+func (f *file) backUp() (string, error) {
+	pattern := filepath.Base(f.path) + "." + time.Now().Format("20060102-150405") + "-*.bak"
+	out, err := os.CreateTemp(filepath.Dir(f.path), pattern)
 	if err != nil {
 		return "", err
 	}
-	_, err = out.WriteString(text)
-	if f.info != nil {
-		copyOwner(out, f.info)
-	}
-	if err := errors.Join(err, out.Chmod(mode), out.Sync(), out.Close()); err != nil {
+	if err := errors.Join(f.write(out, f.text), out.Close()); err != nil {
 		os.Remove(out.Name())
 		return "", err
 	}
 	return out.Name(), nil
+}
+
+// write fills and syncs a new file, and gives it the same owner as f.
+func (f *file) write(out *os.File, text string) error {
+	_, err := out.WriteString(text)
+	if f.info != nil {
+		copyOwner(out, f.info)
+	}
+	return errors.Join(err, out.Sync())
 }

@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox-mcp/glovebox/internal/atomicfile"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/hostname"
 	"github.com/glovebox-mcp/glovebox/internal/yamlfile"
@@ -106,14 +106,5 @@ func replace(path, text string) error {
 	if info.Mode().Perm()&0o222 == 0 {
 		return fmt.Errorf("%s is read-only; make it writable and try again", path)
 	}
-	next, err := os.CreateTemp(filepath.Dir(path), ".glovebox-*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.WriteString(text)
-	if err := errors.Join(err, next.Chmod(info.Mode().Perm()), next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	return atomicfile.Write(path, []byte(text), info.Mode().Perm())
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/glovebox-mcp/glovebox/internal/atomicfile"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/internal/yamlfile"
 	"github.com/glovebox-mcp/glovebox/policies"
@@ -57,7 +58,8 @@ func Write(path string) (created bool, err error) {
 		return false, err
 	}
 	for kind, schema := range Schemas() {
-		if err := writeSchema(filepath.Join(dir, kind+".schema.json"), schema); err != nil {
+		// This never writes through a link, which an agent may have left in a project's folder.
+		if err := atomicfile.Write(filepath.Join(dir, kind+".schema.json"), schema, 0o644); err != nil {
 			return false, err
 		}
 	}
@@ -72,18 +74,4 @@ func Write(path string) (created bool, err error) {
 		os.Remove(path)
 	}
 	return err == nil, err
-}
-
-// writeSchema never writes through a link, which an agent may have left in a project's folder.
-func writeSchema(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".glovebox-*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
