@@ -31,7 +31,7 @@ func CompileClaims(expr string) (func(claims map[string]any) (any, error), error
 	}
 	return func(claims map[string]any) (any, error) {
 		s := newScope(&Input{}, false)
-		s.others = append(s.others, namedValue{"claims", toValue(claims)})
+		s.values["claims"] = toValue(claims)
 		value, err := p.run(s)
 		if err != nil {
 			return nil, err

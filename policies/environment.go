@@ -29,7 +29,7 @@ var baseEnvironment = sync.OnceValue(func() environment {
 		return environment{err: err}
 	}
 	env, err := cel.NewEnv(append([]cel.EnvOption{
-		cel.CustomTypeAdapter(adapter{}),
+		cel.CustomTypeAdapter(types.DefaultTypeAdapter),
 		cel.CustomTypeProvider(recordProvider{registry}),
 		cel.CrossTypeNumericComparisons(true),
 		cel.DefaultUTCTimeZone(true),

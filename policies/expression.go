@@ -143,11 +143,11 @@ func plan(env environment, checked *cel.Ast) (*program, error) {
 			p.reads = append(p.reads, name)
 		}
 	})
-	r, err := rewriteTree(checked.NativeRep(), env.names)
+	charges, err := addCharges(checked.NativeRep())
 	if err != nil {
 		return nil, err
 	}
-	if p.Program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(r.install)); err != nil {
+	if p.Program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), charges); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -159,7 +159,7 @@ func (p *program) readsUsage() bool {
 
 func (p *program) run(s *scope) (ref.Val, error) {
 	s.meter.spent = 0
-	value, _, err := p.Eval(&s.frame)
+	value, _, err := p.Eval(s)
 	return value, err
 }
 

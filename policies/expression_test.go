@@ -86,6 +86,17 @@ func TestCostIsBounded(t *testing.T) {
 	}
 }
 
+func TestALoopOverAMapPaysForEveryKey(t *testing.T) {
+	headers := map[string]string{}
+	for i := range 2000 {
+		headers[fmt.Sprint(i)] = ""
+	}
+	p := mustParse(t, `rules: [{effect: allow, when: 'args.headers.all(a, args.headers.exists(b, true))'}]`)
+	if d := p.Decide(call("fetch_url", "headers", headers)); d.Effect != Deny || !strings.Contains(d.Message, " on this input") {
+		t.Errorf("%+v", d)
+	}
+}
+
 func TestTimeIsBounded(t *testing.T) {
 	p, err := compileCondition(`tool.split("").all(c, c == "a")`, eventEnvironment(onCall))
 	if err != nil {

@@ -32,23 +32,18 @@ func functions() []cel.EnvOption {
 	}
 }
 
-// method declares a method of strings. cel-go checks the receiver's type before it calls one.
+// method declares a method of strings. cel-go checks the operands' types before it calls one.
 func method(name string, f func(string) ref.Val) cel.EnvOption {
 	return cel.Function(name, cel.MemberOverload("string_"+name, []*cel.Type{cel.StringType}, cel.StringType,
 		cel.UnaryBinding(func(s ref.Val) ref.Val { return f(string(s.(types.String))) })))
 }
 
-// methodWith declares one that takes a string. It checks the types itself, which is much quicker.
+// methodWith declares one that takes a string.
 func methodWith(name string, result *cel.Type, f func(s, operand string) ref.Val) cel.EnvOption {
-	return cel.Function(name, cel.MemberOverload("string_"+name, []*cel.Type{cel.StringType, cel.StringType}, result),
-		cel.SingletonBinaryBinding(func(receiver, operand ref.Val) ref.Val {
-			s, receiverOK := receiver.(types.String)
-			o, operandOK := operand.(types.String)
-			if !receiverOK || !operandOK {
-				return types.NewErr("%s() needs strings", name)
-			}
-			return f(string(s), string(o))
-		}))
+	return cel.Function(name, cel.MemberOverload("string_"+name, []*cel.Type{cel.StringType, cel.StringType}, result,
+		cel.BinaryBinding(func(s, operand ref.Val) ref.Val {
+			return f(string(s.(types.String)), string(operand.(types.String)))
+		})))
 }
 
 // within compares whole elements. A relative dir starts at /workspace, as for the tools.

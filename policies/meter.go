@@ -16,8 +16,8 @@ import (
 	"github.com/google/cel-go/interpreter"
 )
 
-// Cost is counted in bytes read. It is charged before the work that it stands for, and only where work
-// can multiply: cel-go's own tracker observes every node, after the fact, at several times the price.
+// Cost is counted in bytes read. It is charged only where work can multiply, and before that work is done.
+// cel-go's own tracker charges afterwards, so it cannot stop one slow match or one huge comparison.
 const (
 	maxCost    = 64 << 20 // for one expression
 	itemCost   = 32       // for an item of a list, or one node of a loop's body
@@ -66,8 +66,15 @@ func (m *meter) read(value ref.Val, perByte int64) {
 	}
 }
 
+// copyKeys charges for starting a loop over a map, whose keys cel-go copies even if the loop ends at the first.
+func (m *meter) copyKeys(value ref.Val, perKey int64) {
+	if mapper, ok := value.(traits.Mapper); ok {
+		m.spend(int64(mapper.Size().(types.Int)) * perKey)
+	}
+}
+
 // A charge is what evaluating one node costs.
-type charge struct{ fixed, perByte int64 }
+type charge struct{ fixed, perByte, perKey int64 }
 
 var (
 	// These calls do not read their operands through.
@@ -91,6 +98,9 @@ func price(tree *ast.AST) (map[int64]charge, error) {
 			var cost int64
 			walk(loop.LoopStep(), func(ast.Expr) { cost += itemCost })
 			p[loop.LoopStep().ID()] = charge{fixed: cost}
+			if tree.GetType(loop.IterRange().ID()).Kind() != types.ListKind {
+				p[loop.IterRange().ID()] = charge{perKey: itemCost}
+			}
 		}
 	})
 	var failure error
@@ -148,16 +158,4 @@ func patternSize(e ast.Expr) (int64, error) {
 		return 0, fmt.Errorf("the pattern compiles to more than %d instructions; shorten it or its repeat counts", maxPattern)
 	}
 	return int64(len(compiled.Inst)), nil
-}
-
-func (c charge) wrap(operands []node) action {
-	return func(f *interpreter.ExecutionFrame) ref.Val {
-		m := &scopeOf(f).meter
-		m.spend(c.fixed)
-		value := operands[0].Exec(f)
-		if c.perByte > 0 {
-			m.read(value, c.perByte)
-		}
-		return value
-	}
 }

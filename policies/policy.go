@@ -67,10 +67,9 @@ func (p *Policy) Decide(in *Input) Decision {
 		return Decision{Effect: Deny, Rule: defaultRule, Message: err.Error()}
 	}
 	var strongest *rule
-	shared := len(bound) > 0 && (scope.external || !hasArguments(in.event())) // several tools share the slot
 	for i := range bound {
 		b := &bound[i]
-		if shared && !b.applies(in) {
+		if !b.applies(in) {
 			continue
 		}
 		matched, err := b.when.holds(scope)

@@ -316,6 +316,22 @@ func TestConcurrentDecisions(t *testing.T) {
 	group.Wait()
 }
 
+func BenchmarkDecidePresets(b *testing.B) {
+	for _, name := range Presets() {
+		p, err := Load(name, catalog)
+		if err != nil {
+			b.Fatal(err)
+		}
+		for _, in := range []*Input{call("run_code", "code", "print(1)"), call("run_command", "command", "ls -l | wc -l")} {
+			b.Run(name+"/"+in.Tool, func(b *testing.B) {
+				for b.Loop() {
+					p.Decide(in)
+				}
+			})
+		}
+	}
+}
+
 func BenchmarkDecide100Rules(b *testing.B) {
 	p, in := mustParse(b, hundredRules()), call("run_command", "command", "ls -l | wc -l", "cwd", "/workspace")
 	b.ReportAllocs()

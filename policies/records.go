@@ -60,15 +60,6 @@ type record struct {
 	fields []any
 }
 
-func (r *record) field(i int) ref.Val {
-	value, ok := r.fields[i].(ref.Val)
-	if !ok {
-		value = toValue(r.fields[i])
-		r.fields[i] = value
-	}
-	return value
-}
-
 func (r *record) Type() ref.Type              { return r.of.Type }
 func (r *record) Value() any                  { return r }
 func (r *record) Equal(other ref.Val) ref.Val { return types.Bool(other == ref.Val(r)) }
@@ -106,30 +97,11 @@ func (p recordProvider) FindStructFieldType(name, field string) (*types.FieldTyp
 		IsSet: func(any) bool { return true },
 		GetFrom: func(target any) (any, error) {
 			if r, ok := target.(*record); ok && r.of == t {
-				return r.field(i), nil
+				return toValue(r.fields[i]), nil
 			}
 			return nil, fmt.Errorf("the value is not a %s", name)
 		},
 	}, true
 }
 
-// adapter passes CEL's own values through at once.
-type adapter struct{}
-
-func (adapter) NativeToValue(native any) ref.Val { return toValue(native) }
-
-func toValue(native any) ref.Val {
-	switch v := native.(type) {
-	case ref.Val:
-		return v
-	case []ref.Val:
-		return types.NewRefValList(adapter{}, v)
-	case []string:
-		items := make([]ref.Val, len(v))
-		for i, item := range v {
-			items[i] = types.String(item)
-		}
-		return types.NewRefValList(adapter{}, items)
-	}
-	return types.DefaultTypeAdapter.NativeToValue(native)
-}
+func toValue(native any) ref.Val { return types.DefaultTypeAdapter.NativeToValue(native) }

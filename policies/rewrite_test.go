@@ -8,7 +8,7 @@ import (
 	"github.com/google/cel-go/common/types"
 )
 
-// grammar makes conditions with errors, shadowed names, and our loops mixed with cel-go's.
+// grammar makes conditions with errors, shadowed names and nested loops.
 var grammar = map[string][]string{
 	"BOOL": {
 		`TEXT == TEXT`, `TEXT in LIST`, `TEXT in ["a", "ls"]`, `TEXT.matches("^[al]")`, `dyn(TEXT)`, `!(BOOL)`, `(BOOL || BOOL)`, `(BOOL && BOOL)`,
@@ -29,7 +29,7 @@ func generate(random *rand.Rand, kind string, depth int) string {
 	return symbol.ReplaceAllStringFunc(choices[random.IntN(len(choices))], func(kind string) string { return generate(random, kind, depth-1) })
 }
 
-func TestRewritingKeepsTheMeaning(t *testing.T) {
+func TestChargesKeepTheMeaning(t *testing.T) {
 	env := eventEnvironment(onCall).withArguments(catalog["fetch_url"])
 	in := call("fetch_url", "headers", map[string]string{"a": "b", "b": "ls"})
 	in.Shell, in.Caller = new("a ls; ls a ls"), Caller{Subject: "b", Holders: []string{"b", "a", "c"}}

@@ -71,26 +71,17 @@ func (e *Egress) ifVisible(name, value string) any {
 	return value
 }
 
-// A scope gives the expressions of one decision their variables, converting each at most once.
+// A scope gives the expressions of one decision their variables. It computes each at most once, so that a shell
+// line is parsed once and every rule sees the same time.
 type scope struct {
 	*Input
 	external bool
 	meter    meter
-	frame    interpreter.ExecutionFrame
-	values   []ref.Val    // by index in variables
-	locals   []ref.Val    // by a loop's slot
-	others   []namedValue // arguments and claims: so few that a search beats a map
-}
-
-type namedValue struct {
-	name  string
-	value ref.Val
+	values   map[string]ref.Val
 }
 
 func newScope(in *Input, external bool) *scope {
-	s := &scope{Input: in, external: external, values: make([]ref.Val, len(variables))}
-	s.frame.Activation = s
-	return s
+	return &scope{Input: in, external: external, values: map[string]ref.Val{}}
 }
 
 func variableIndex(name string) int {
@@ -99,29 +90,26 @@ func variableIndex(name string) int {
 
 func (s *scope) Parent() interpreter.Activation { return nil }
 
-func (s *scope) ResolveName(name string) (any, bool) { return s.value(name, variableIndex(name)), true }
+func (s *scope) ResolveName(name string) (any, bool) {
+	if name == meterName {
+		return &s.meter, true
+	}
+	return s.value(name), true
+}
 
-func (s *scope) value(name string, index int) ref.Val {
-	if index >= 0 && s.values[index] != nil {
-		return s.values[index]
+func (s *scope) value(name string) ref.Val {
+	if value, ok := s.values[name]; ok {
+		return value
 	}
-	for i := range s.others {
-		if s.others[i].name == name {
-			return s.others[i].value
-		}
-	}
-	value := toValue(s.lookUp(name, index))
-	switch {
-	case types.IsError(value): // cel-go writes into the errors that it passes on, so they are not shared
-	case index >= 0:
-		s.values[index] = value
-	default:
-		s.others = append(s.others, namedValue{name, value})
+	value := toValue(s.lookUp(name))
+	if !types.IsError(value) { // cel-go writes into the errors that it passes on, so they are not shared
+		s.values[name] = value
 	}
 	return value
 }
 
-func (s *scope) lookUp(name string, index int) any {
+func (s *scope) lookUp(name string) any {
+	index := variableIndex(name)
 	root, field, _ := strings.Cut(name, ".")
 	switch {
 	case name == "args":
@@ -141,7 +129,7 @@ func (s *scope) lookUp(name string, index int) any {
 func (s *scope) describe(names []string) string {
 	var parts []string
 	for _, name := range names {
-		value := s.value(name, variableIndex(name))
+		value := s.value(name)
 		if types.IsError(value) {
 			continue
 		}
