@@ -48,13 +48,6 @@ type gapFinder struct {
 func findGaps(text string, terminal, wide bool) []gap {
 	f := gapFinder{text: text, terminal: terminal, wide: wide, closer: -1}
 	for i := 0; i < len(text); {
-		for i+8 <= len(text) {
-			t := text[i : i+8]
-			if !plain[t[0]] || !plain[t[1]] || !plain[t[2]] || !plain[t[3]] || !plain[t[4]] || !plain[t[5]] || !plain[t[6]] || !plain[t[7]] {
-				break
-			}
-			i += 8
-		}
 		for i < len(text) && plain[text[i]] {
 			i++
 		}

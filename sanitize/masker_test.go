@@ -2,6 +2,7 @@ package sanitize
 
 import (
 	"bytes"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -39,5 +40,15 @@ func TestTheSieveMissesNoFormAtAnyOffsetOrLineLength(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func BenchmarkMaskSecrets(b *testing.B) {
+	w := newSanitizer(b, Options{Secrets: map[string]string{"A": "made-up/Value+0123456789"}}).MaskSecrets(io.Discard)
+	block := make([]byte, 32<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(block)
+	b.SetBytes(int64(len(block)))
+	for b.Loop() {
+		_, _ = w.Write(block)
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -43,7 +44,7 @@ type Options struct {
 
 // A Sanitizer is safe for concurrent use.
 type Sanitizer struct {
-	sieve    lazySieve
+	sieve    func() *sieve // built on first use, as it takes 0.25 ms for each secret
 	index    index
 	needles  []*needle
 	patterns []pattern
@@ -66,6 +67,7 @@ func New(o Options) (*Sanitizer, error) {
 			return nil, err
 		}
 	}
+	s.sieve = sync.OnceValue(func() *sieve { return newSieve(s.needles) })
 	for _, name := range slices.Sorted(maps.Keys(o.Patterns)) {
 		re, err := regexp.Compile(o.Patterns[name])
 		if err != nil {
