@@ -38,9 +38,9 @@ func install(encoded string) error {
 // canary tries to reach the server's listener. Whether it did is for the server to see.
 func canary(address string) error {
 	for range 3 {
-		const patience = 500 * time.Millisecond
-		next := time.Now().Add(patience)
-		if conn, err := net.DialTimeout("tcp", address, patience); err == nil {
+		const attemptTime = 500 * time.Millisecond
+		next := time.Now().Add(attemptTime)
+		if conn, err := net.DialTimeout("tcp", address, attemptTime); err == nil {
 			defer conn.Close()
 			name, _ := os.Hostname()
 			_, err = io.WriteString(conn, name)

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-const requestPatience = 20 * time.Second
+const requestTimeout = 20 * time.Second
 
 // podAPI is the pods of one namespace. The generated clientset would bring in every API group for five requests.
 type podAPI struct {
@@ -83,7 +83,7 @@ func (a *podAPI) open(ctx context.Context, method string, address *url.URL, body
 }
 
 func (a *podAPI) call(ctx context.Context, method string, address *url.URL, body []byte, answer any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	reply, err := a.open(ctx, method, address, body)
 	if err != nil {
@@ -151,7 +151,8 @@ func (a *podAPI) watch(ctx context.Context, name string, settled func(*core.Pod)
 			return err
 		}
 		done, err := follow(events, settled)
-		if events.Close(); done || err != nil {
+		events.Close()
+		if done || err != nil {
 			return err
 		}
 		time.Sleep(100 * time.Millisecond)

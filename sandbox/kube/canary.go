@@ -37,9 +37,9 @@ func (b *backend) proveIsolation(ctx context.Context) error {
 			go func() {
 				defer conn.Close()
 				// The canary gives its name, so that a port scan does not stop the server.
-				said := make([]byte, len(name))
-				_ = conn.SetDeadline(time.Now().Add(requestPatience))
-				if _, err := io.ReadFull(conn, said); err == nil && string(said) == name {
+				received := make([]byte, len(name))
+				_ = conn.SetDeadline(time.Now().Add(requestTimeout))
+				if _, err := io.ReadFull(conn, received); err == nil && string(received) == name {
 					reached.Store(true)
 				}
 			}()

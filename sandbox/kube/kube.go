@@ -33,9 +33,9 @@ type Options struct {
 }
 
 const (
-	startPatience    = 5 * time.Minute // with the pull of an image
-	schedulePatience = 10 * time.Second
-	sweepInterval    = 10 * time.Second
+	startTimeout    = 5 * time.Minute // with the pull of an image
+	scheduleTimeout = 10 * time.Second
+	sweepInterval   = 10 * time.Second
 )
 
 type backend struct {
@@ -108,14 +108,15 @@ func (b *backend) run(ctx context.Context, pod *core.Pod, phase core.PodPhase) (
 	if err := b.pods.create(pod); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	began := time.Now()
 	err := b.pods.watch(ctx, pod.Name, func(now *core.Pod) (bool, error) {
-		if pod = now; pod.Status.Phase == phase {
+		pod = now
+		if pod.Status.Phase == phase {
 			return true, nil
 		}
-		return false, obstacle(pod, time.Since(began), phase)
+		return false, startFailure(pod, time.Since(began), phase)
 	})
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("its pod was still %s after %s", cmp.Or(pod.Status.Phase, core.PodPending), time.Since(began).Round(time.Second))
@@ -123,10 +124,10 @@ func (b *backend) run(ctx context.Context, pod *core.Pod, phase core.PodPhase) (
 	return pod, err
 }
 
-// obstacle says why a pod is not worth more waiting.
-func obstacle(pod *core.Pod, waited time.Duration, wanted core.PodPhase) error {
+// startFailure says why a pod is not worth more waiting.
+func startFailure(pod *core.Pod, waited time.Duration, wanted core.PodPhase) error {
 	for _, c := range pod.Status.Conditions {
-		if c.Type == core.PodScheduled && c.Reason == core.PodReasonUnschedulable && waited > schedulePatience {
+		if c.Type == core.PodScheduled && c.Reason == core.PodReasonUnschedulable && waited > scheduleTimeout {
 			return errors.New("no node can take its pod: " + c.Message)
 		}
 	}
@@ -147,7 +148,7 @@ func obstacle(pod *core.Pod, waited time.Duration, wanted core.PodPhase) error {
 	return nil
 }
 
-// ending says why a pod has ended, and names the limit if one was to blame. It is "" for a living pod.
+// ending says why a pod has ended, and names the limit if one was to blame. It is "" for a pod that has not.
 func ending(pod *core.Pod) (reason, limit string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == core.DisruptionTarget && c.Status == core.ConditionTrue {
@@ -181,7 +182,7 @@ func (b *backend) remove(name string) {
 }
 
 // sweep removes what dead servers left. Their guests exit by themselves, but the pods would stay on record.
-// A pod must be seen twice, so that a living server has had the time to read why it ended.
+// A pod must be seen twice, so that a running server has had the time to read why it ended.
 func (b *backend) sweep(ctx context.Context) {
 	for seen := map[string]bool{}; ; time.Sleep(sweepInterval) {
 		for name := range b.undeleted.Range {
@@ -190,7 +191,7 @@ func (b *backend) sweep(ctx context.Context) {
 		pods, _ := b.pods.notRunning(ctx)
 		over := map[string]bool{}
 		for _, pod := range pods {
-			over[pod.Name] = pod.Status.Phase != core.PodPending || time.Since(pod.CreationTimestamp.Time) > 2*startPatience
+			over[pod.Name] = pod.Status.Phase != core.PodPending || time.Since(pod.CreationTimestamp.Time) > 2*startTimeout
 			if over[pod.Name] && seen[pod.Name] {
 				b.remove(pod.Name)
 			}

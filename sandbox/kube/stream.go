@@ -29,7 +29,7 @@ import (
 type stream struct {
 	wire.Pipe
 	env      []string
-	words    sandbox.LastWords
+	stderr   sandbox.LastWords
 	replaced atomic.Bool
 }
 
@@ -57,7 +57,8 @@ func (b *backend) connect(ctx context.Context, pod *core.Pod) (*sandbox.Instance
 			}
 		},
 		Destroy: func() {
-			if s.Close(); !s.replaced.Load() {
+			s.Close()
+			if !s.replaced.Load() {
 				b.remove(pod.Name)
 			}
 		},
@@ -74,14 +75,14 @@ func openStream(ctx context.Context, executor remotecommand.Executor) (*stream, 
 	stdin, toGuest := io.Pipe()
 	fromGuest, stdout := io.Pipe()
 	// The client would log each stream that we close as an error.
-	life, end := context.WithCancel(klog.NewContext(context.Background(), logr.Discard()))
+	streaming, end := context.WithCancel(klog.NewContext(context.Background(), logr.Discard()))
 	reader := bufio.NewReaderSize(fromGuest, 32<<10)
 	s := &stream{Pipe: wire.Pipe{Reader: reader, Writer: toGuest, OnClose: func() error {
 		end()
 		return errors.Join(toGuest.Close(), fromGuest.Close())
 	}}}
 	go func() {
-		err := executor.StreamWithContext(life, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &s.words})
+		err := executor.StreamWithContext(streaming, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &s.stderr})
 		exit, exited := errors.AsType[exec.CodeExitError](err)
 		s.replaced.Store(exited && exit.Code == wire.ExitReplaced)
 		stdout.CloseWithError(err)
@@ -96,7 +97,7 @@ func openStream(ctx context.Context, executor remotecommand.Executor) (*stream, 
 	}
 	if !release() || err != nil {
 		s.Close()
-		return nil, errors.New(s.words.After(cmp.Or(ctx.Err(), err).Error()))
+		return nil, errors.New(s.stderr.After(cmp.Or(ctx.Err(), err).Error()))
 	}
 	s.env = slices.DeleteFunc(s.env, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_") })
 	return s, nil
@@ -116,5 +117,5 @@ func (b *backend) cause(name string, s *stream) (reason, limit string) {
 	if err != nil && ctx.Err() == nil {
 		return err.Error(), ""
 	}
-	return cmp.Or(reason, s.words.After("the connection to its pod was lost")), limit
+	return cmp.Or(reason, s.stderr.After("the connection to its pod was lost")), limit
 }

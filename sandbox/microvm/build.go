@@ -71,9 +71,9 @@ func Build(ctx context.Context, dir string, source Source) error {
 // writeDisk leaves the disk uncompressed, so that all machines share its pages in the host's cache and spend no
 // time on them.
 func writeDisk(ctx context.Context, target string, source Source) (env []string, digest string, err error) {
-	words := &sandbox.LastWords{}
+	stderr := &sandbox.LastWords{}
 	packer := exec.CommandContext(ctx, "sqfstar", "-quiet", "-no-progress", "-noI", "-noD", "-noF", "-no-xattrs", "-no-duplicates", "-root-mode", "755", "-mem", "256M", target)
-	packer.Stderr = words
+	packer.Stderr = stderr
 	input, err := packer.StdinPipe()
 	if err == nil {
 		err = packer.Start()
@@ -90,8 +90,9 @@ func writeDisk(ctx context.Context, target string, source Source) (env []string,
 	}()
 	env, digest, exportErr := source.Export(exported)
 	exported.CloseWithError(exportErr)
-	if err := errors.Join(<-adapted, packer.Wait()); exportErr != nil || err != nil {
-		return nil, "", errors.New(words.After(fmt.Sprintf("making the root disk from %s: %v", source.Image, cmp.Or(exportErr, err))))
+	err = errors.Join(<-adapted, packer.Wait())
+	if exportErr != nil || err != nil {
+		return nil, "", errors.New(stderr.After(fmt.Sprintf("making the root disk from %s: %v", source.Image, cmp.Or(exportErr, err))))
 	}
 	return env, digest, nil
 }
