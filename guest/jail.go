@@ -5,6 +5,7 @@ package guest
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -36,6 +37,13 @@ func runJail(args []string) error {
 	}
 	vmm := &exec.Cmd{Path: jail.Argv[0], Args: jail.Argv, Env: []string{}, Stdout: os.Stdout, Stderr: os.Stderr,
 		ExtraFiles: []*os.File{os.NewFile(wire.JailStreamFD, "stream"), os.NewFile(wire.JailInitramfsFD, "initramfs")}}
+	if size := uint64(jail.DataDiskSize); size > 0 {
+		// A VMM that was taken over must not make the file longer.
+		if err := unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: size}); err != nil {
+			return fmt.Errorf("limiting the size of the VMM's disk: %w", err)
+		}
+		vmm.ExtraFiles = append(vmm.ExtraFiles, os.NewFile(wire.JailDataDiskFD, "data disk"))
+	}
 	if err := vmm.Start(); err != nil {
 		return err
 	}

@@ -54,14 +54,14 @@ func serveMachine([]string) error {
 	if err != nil {
 		return err
 	}
-	disk, err := awaitDevice("/dev/vda")
+	disks, err := awaitDisks(machine.OnDisk)
 	if err != nil {
 		return err
 	}
 	if err := enterCgroup(&machine); err != nil {
 		return fmt.Errorf("setting the limits: %w", err)
 	}
-	if err := rootfs.EnterDisk(disk, machineCgroup, &machine); err != nil {
+	if err := rootfs.EnterDisk(disks, machineCgroup, &machine); err != nil {
 		return err
 	}
 	g, err := becomeInit()
@@ -103,6 +103,35 @@ func awaitDevice(pattern string) (name string, err error) {
 		return name != ""
 	})
 	return name, err
+}
+
+// awaitDisks tells the disks apart by which is read-only, since their names depend on the order of probing.
+func awaitDisks(withData bool) (disks rootfs.Disks, err error) {
+	err = await("a disk", func() bool {
+		names, _ := filepath.Glob("/dev/vd?")
+		for _, name := range names {
+			readOnly, err := isReadOnly(name)
+			switch {
+			case err != nil: // its driver is not ready yet
+			case readOnly:
+				disks.Root = name
+			default:
+				disks.Data = name
+			}
+		}
+		return disks.Root != "" && (disks.Data != "" || !withData)
+	})
+	return disks, err
+}
+
+func isReadOnly(device string) (bool, error) {
+	fd, err := unix.Open(device, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	flag, err := unix.IoctlGetUint32(fd, unix.BLKROGET)
+	return flag != 0, err
 }
 
 // openPort opens the stream to the host. Until the host's end is announced, a read would look like its end.

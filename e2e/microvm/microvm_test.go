@@ -78,7 +78,7 @@ func TestAMachineHasItsOwnKernelAndDiesWithTheServer(t *testing.T) {
 		c.Shell("tail -n +3 /proc/net/dev | cut -d: -f1").Prints("lo")
 		c.Shell("curl -s --noproxy '' " + mock.URL).Prints("from the mock")
 		c.Shell("curl -s --noproxy '*' " + mock.URL).Is("failed")
-		c.Shell("echo /dev/*").Holds("/dev/null").Lacks("vda", "vport", "console", "ttyS")
+		c.Shell("echo /dev/*").Holds("/dev/null").Lacks("vda", "vdb", "vport", "console", "ttyS")
 		c.Shell("grep -c ' / squashfs ro,' /proc/mounts").Prints("1")
 
 		jail, vmm := machineOf(c)
@@ -107,13 +107,11 @@ func TestCopiedMounts(t *testing.T) {
 		c.Call("review_changes").Is("ok").Holds("deleted dir/file", "+now a file", "link").Lacks("sparse")
 
 		// What a call wrote in a review mount outlives its machine.
-		_, vmm := machineOf(c)
+		jail, vmm := machineOf(c)
 		process, err := os.FindProcess(vmm)
 		testkit.Check(t, err)
 		testkit.Check(t, process.Kill())
-		testkit.Eventually(t, time.Minute, "the server has noticed", func() bool {
-			return len(testkit.Children(c.Server.Process.Pid, "glovebox-guest")) == 0
-		})
+		testkit.Eventually(t, time.Minute, "the server has reaped the jail", func() bool { return procFile(jail, "stat") == "" })
 		c.Shell("cat app/link").Prints("now a file").Holds("its virtual machine stopped")
 	})
 }
@@ -156,21 +154,10 @@ func TestABuildSaysWhatIsWrongAndLeavesNothing(t *testing.T) {
 		if h.Has("built") {
 			t.Error("a failed build left files")
 		}
-		h.Write("lib/modules/1/modules.builtin", h.Read("lib/modules/1/modules.builtin")+"kernel/squashfs.ko\n")
+		h.Write("lib/modules/1/modules.builtin", h.Read("lib/modules/1/modules.builtin")+"kernel/squashfs.ko\nkernel/ext4.ko\n")
 		h.Must("image", "build", "--microvm", "--kernel", kernel, "--image", "glovebox-test-busybox")
 		if made, _ := filepath.Glob(h.Path("built/*")); len(made) != 3 {
 			t.Errorf("the build made %q", made)
 		}
-	})
-}
-
-func TestFilesThatFillTheMemoryNameTheLimit(t *testing.T) {
-	onMicroVM(t, func(t *testing.T, on testkit.Target) {
-		_, c := testkit.Serve(t, on, "sandbox: {limits: {memory: 64MiB, disk: 256MiB}}")
-		result := c.Shell("head -c 200M /dev/zero >big")
-		for job := result.Field("job"); result.Field("status") == "running"; {
-			result = c.Call("read_job", "job", job, "wait_seconds", 30)
-		}
-		result.Is("limit").Holds("memory")
 	})
 }

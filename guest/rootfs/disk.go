@@ -13,11 +13,18 @@ import (
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
-// diskRoot is where a microVM's root is put together. The rest of the initramfs stays behind.
-const diskRoot = "/root-disk"
+const (
+	// diskRoot is where a microVM's root is put together. The rest of the initramfs stays behind.
+	diskRoot = "/root-disk"
+	// dataRoot is the top of the data disk. The sandbox sees only folders beneath it, and so no lost+found.
+	dataRoot = "/data-disk"
+)
 
 // assembly gathers the errors of many steps.
-type assembly struct{ err error }
+type assembly struct {
+	machine *wire.Machine
+	err     error
+}
 
 func (a *assembly) do(err error) { a.err = errors.Join(a.err, err) }
 
@@ -35,18 +42,51 @@ func (a *assembly) bind(source, target string, flags uintptr) {
 	a.mount("", diskRoot+target, "", unix.MS_BIND|unix.MS_REMOUNT|flags, "")
 }
 
+// inMemory mounts a file system of the sandbox's user at target.
+func (a *assembly) inMemory(target string, mode uint32) {
+	size, user := a.machine.InMemory, a.machine.User
+	options := fmt.Sprintf("mode=%o,size=%d,nr_inodes=%d,uid=%d,gid=%d", mode, size, max(size>>12, 1024), user, user)
+	a.mount("tmpfs", target, "tmpfs", inert, options)
+}
+
+// writable mounts an empty folder of the sandbox's user at target: one on the data disk, if there is such a disk.
+func (a *assembly) writable(target string, mode uint32) {
+	if !a.machine.OnDisk {
+		a.inMemory(target, mode)
+		return
+	}
+	folder, err := os.MkdirTemp(dataRoot, path.Base(target)+"-")
+	if err != nil {
+		a.do(err)
+		return
+	}
+	a.do(unix.Chown(folder, a.machine.User, a.machine.User))
+	a.do(unix.Chmod(folder, mode))
+	// It inherits the flags of the disk's mount.
+	a.mount(folder, target, "", unix.MS_BIND, "")
+}
+
+// Disks are a microVM's block devices. Data is for a machine that is OnDisk.
+type Disks struct{ Root, Data string }
+
 // EnterDisk makes a microVM's read-only disk the root of the whole process, and gives up every privilege.
-func EnterDisk(device, cgroup string, machine *wire.Machine) error {
-	var a assembly
-	if a.mount(device, diskRoot, "squashfs", inert|unix.MS_RDONLY, ""); a.err != nil {
+func EnterDisk(disks Disks, cgroup string, machine *wire.Machine) error {
+	a := assembly{machine: machine}
+	a.mount(disks.Root, diskRoot, "squashfs", inert|unix.MS_RDONLY, "")
+	if machine.OnDisk {
+		// The host's file stays sparse: freed blocks are given back, and unused inode tables are never written.
+		a.mount(disks.Data, dataRoot, "ext4", inert, "discard,noinit_itable")
+	}
+	if a.err != nil {
 		return a.err
 	}
 	owner := fmt.Sprintf(",uid=%d,gid=%d", machine.User, machine.User)
-	sized := fmt.Sprintf("size=%d,nr_inodes=%d%s", machine.Disk, max(machine.Disk>>12, 1024), owner)
 	a.devices()
-	a.mount("tmpfs", diskRoot+wire.Workspace, "tmpfs", inert, "mode=755,"+sized)
-	a.mount("tmpfs", diskRoot+"/tmp", "tmpfs", inert, "mode=1777,"+sized)
-	a.mount("tmpfs", diskRoot+"/dev/shm", "tmpfs", inert, "mode=1777,"+sized)
+	a.writable(diskRoot+wire.Workspace, 0o755)
+	a.writable(diskRoot+"/tmp", 0o1777)
+	// As a mount point, the home can't be renamed or replaced with a link.
+	a.writable(diskRoot+wire.Home, 0o700)
+	a.inMemory(diskRoot+"/dev/shm", 0o1777)
 	a.mount("tmpfs", diskRoot+wire.Decoys, "tmpfs", inert, "mode=755,size=64k"+owner)
 	a.mount("tmpfs", diskRoot+wire.Inbox, "tmpfs", inert, "mode=755,size=64k")
 	a.mount("proc", diskRoot+"/proc", "proc", inert|unix.MS_NOEXEC, "")
@@ -58,7 +98,7 @@ func EnterDisk(device, cgroup string, machine *wire.Machine) error {
 		a.bind(own, name, inert|unix.MS_RDONLY)
 	}
 	for _, mount := range machine.Mounts {
-		a.copied(mount, "mode=755,"+sized)
+		a.copied(mount)
 	}
 	if a.err != nil {
 		return a.err
@@ -72,13 +112,13 @@ func EnterDisk(device, cgroup string, machine *wire.Machine) error {
 
 // copied makes a mount's folder. Its writable side is reached through a descriptor of the guest's, which no
 // other process can follow: Landlock alone would let code chmod or truncate the files of an ro mount there.
-func (a *assembly) copied(mount wire.Bind, options string) {
+func (a *assembly) copied(mount wire.Bind) {
 	name := path.Base(mount.Target)
 	folder, flags := "/mounts/"+name, uintptr(inert)
 	if !mount.Writable {
 		flags |= unix.MS_RDONLY
 	}
-	a.mount("tmpfs", folder, "tmpfs", inert, options)
+	a.writable(folder, 0o755)
 	a.bind(folder, mount.Target, flags)
 	held, err := unix.Open(folder, unix.O_PATH|unix.O_CLOEXEC, 0)
 	a.do(err)

@@ -26,12 +26,13 @@ type backend struct {
 type hardware struct {
 	kernel, initramfs, disk string
 	streamFD                int
+	dataDiskFD              int // 0 for none
 	memory                  int64
 	cpus                    float64
 	emulated                bool
 }
 
-// New returns the back end. It fails where there is no VMM, nothing to boot, or no KVM and no leave to emulate.
+// New returns the back end. It fails where there is no VMM, nothing to boot, or no KVM and no permission to emulate.
 func New(options Options) (sandbox.Backend, error) {
 	vmm, err := findQEMU()
 	if err != nil {
@@ -67,7 +68,7 @@ func (b *backend) Start(ctx context.Context, _ string, spec sandbox.Spec) (*sand
 		return nil, err
 	}
 	limits := spec.Limits
-	machine := wire.Machine{Memory: limits.Memory, Disk: limits.Disk, Processes: limits.Processes, CPUs: limits.CPUs,
+	machine := wire.Machine{Memory: limits.Memory, InMemory: limits.InMemory(), OnDisk: spec.OnDisk, Processes: limits.Processes, CPUs: limits.CPUs,
 		User: sandboxUser, Files: sandbox.SystemFiles(sandboxUser, sandboxUser)}
 	for _, mount := range spec.Mounts {
 		machine.Mounts = append(machine.Mounts, wire.Bind{Target: mount.Target, Writable: mount.Writable})
@@ -75,7 +76,16 @@ func (b *backend) Start(ctx context.Context, _ string, spec sandbox.Spec) (*sand
 	// The limit is held by a cgroup inside, and the kernel needs room beside it.
 	h := hardware{kernel: "/boot/" + kernelFile, disk: "/boot/" + diskFile, initramfs: fmt.Sprintf("/proc/self/fd/%d", wire.VMMInitramfsFD),
 		streamFD: wire.VMMStreamFD, memory: limits.Memory + limits.Memory/32 + 128<<20, cpus: limits.CPUs, emulated: b.options.Emulate}
-	j := jail{argv: b.command(h), kvm: !b.options.Emulate, shown: []wire.Bind{
+	var dataDisk *os.File
+	if spec.OnDisk {
+		dataDisk, err = makeDataDisk(ctx, spec.Folder, limits.Disk)
+		if err != nil {
+			return nil, err
+		}
+		defer dataDisk.Close()
+		h.dataDiskFD = wire.VMMDataDiskFD
+	}
+	j := jail{argv: b.command(h), dataDisk: dataDisk, kvm: !b.options.Emulate, shown: []wire.Bind{
 		{Source: filepath.Join(b.options.Dir, kernelFile), Target: h.kernel}, {Source: filepath.Join(b.options.Dir, diskFile), Target: h.disk},
 	}}
 	instance, err := j.start(guest, initramfs(guest, built.Modules, machine))

@@ -22,6 +22,8 @@ type jail struct {
 	argv  []string
 	shown []wire.Bind // besides the system's programs and libraries
 	kvm   bool
+	// dataDisk may be nil. It is passed open, so that no other process of the VMM's user gains access to it.
+	dataDisk *os.File
 }
 
 func (j jail) root() wire.Root {
@@ -88,8 +90,8 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 	stream := os.NewFile(uintptr(pair[0]), "stream")
 	program, programErr := sealed("guest", guest)
 	archive, archiveErr := sealed("initramfs", initramfs)
-	// These become descriptor 3, wire.JailStreamFD and wire.JailInitramfsFD.
-	inherited := []*os.File{program, os.NewFile(uintptr(pair[1]), "stream"), archive}
+	// These become descriptor 3, wire.JailStreamFD, wire.JailInitramfsFD and wire.JailDataDiskFD.
+	inherited := []*os.File{program, os.NewFile(uintptr(pair[1]), "stream"), archive, j.dataDisk}
 	defer func() {
 		for _, file := range inherited {
 			file.Close()
@@ -102,6 +104,13 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 		return nil, err
 	}
 	plan := wire.Jail{Root: j.root(), Argv: j.argv}
+	if j.dataDisk != nil {
+		info, err := j.dataDisk.Stat()
+		if err != nil {
+			return nil, err
+		}
+		plan.DataDiskSize = info.Size()
+	}
 	for _, bind := range j.shown {
 		// A jail that root starts is another user's, who could not reach the home by path.
 		if idmap.Needed() {
@@ -114,9 +123,9 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 		plan.Root.Binds = append(plan.Root.Binds, bind)
 	}
 	encoded, _ := json.Marshal(plan)
-	words := &sandbox.LastWords{}
+	console := &sandbox.LastWords{}
 	process := &exec.Cmd{Path: "/proc/self/fd/3", Args: []string{"glovebox-guest", "jail", string(encoded)}, Dir: "/", Env: []string{"GOMAXPROCS=1"},
-		Stdout: words, Stderr: words, ExtraFiles: inherited, SysProcAttr: j.isolation()}
+		Stdout: console, Stderr: console, ExtraFiles: inherited, SysProcAttr: j.isolation()}
 	// Nothing is written to this pipe. It stays open until Wait, or until the server dies.
 	if _, err := process.StdinPipe(); err != nil {
 		return nil, err
@@ -130,7 +139,7 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 	})
 	return &sandbox.Instance{Stream: stream, Destroy: reap, Cause: func() (string, string) {
 		reap()
-		reason := words.After("its virtual machine stopped")
+		reason := console.After("its virtual machine stopped")
 		if strings.Contains(reason, wire.MachineOutOfMemory) {
 			return wire.MachineOutOfMemory, "memory"
 		}

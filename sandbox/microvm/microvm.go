@@ -1,8 +1,9 @@
 // Package microvm runs each sandbox on a kernel of its own.
 //
-// A machine has a read-only root disk, one virtio port for the guest's stream, and no network device. Its init
-// is the guest, from an initramfs that is made for each start. The VMM is trusted no more than the machine: it
-// runs without privilege in namespaces of its own, sees no file that it could change, and ends with the server.
+// A machine has a read-only root disk, a data disk if its spec is OnDisk, one virtio port for the guest's stream,
+// and no network device. Its init is the guest, from an initramfs that is made for each start. The VMM is trusted
+// no more than the machine: it runs without privilege in namespaces of its own, can change no file of the host's
+// but the data disk, and ends with the server. The host formats the data disk and never reads it.
 package microvm
 
 import (

@@ -13,7 +13,7 @@ import (
 )
 
 // drivers are what the guest needs of a kernel, built in or as modules.
-var drivers = []string{"virtio_mmio", "virtio_blk", "virtio_console", "squashfs"}
+var drivers = []string{"virtio_mmio", "virtio_blk", "virtio_console", "squashfs", "ext4"}
 
 // moduleName gives "a_b" for "dir/a-b.ko.xz", and "" for what is no module.
 func moduleName(file string) string {
@@ -48,10 +48,12 @@ func findModules(ctx context.Context, source Source) ([]module, error) {
 	var need func(names []string) error
 	need = func(names []string) error {
 		for _, name := range names {
-			if name = strings.ReplaceAll(name, "-", "_"); have[name] {
+			name = strings.ReplaceAll(name, "-", "_")
+			if have[name] {
 				continue
 			}
-			if have[name] = true; files[name] == "" {
+			have[name] = true
+			if files[name] == "" {
 				return fmt.Errorf("the kernel has no %s, built in or under %s", name, dir)
 			}
 			content, depends, err := readModule(ctx, files[name])
@@ -66,6 +68,11 @@ func findModules(ctx context.Context, source Source) ([]module, error) {
 		return nil
 	}
 	err = need(drivers)
+	// ext4 asks for this one as it mounts, and does not list it as a dependency.
+	const checksum = "crc32c_generic"
+	if err == nil && files[checksum] != "" {
+		err = need([]string{checksum})
+	}
 	return ordered, err
 }
 

@@ -34,7 +34,7 @@ func (q qemu) command(h hardware) []string {
 		accelerator, model, cpus = "tcg,tb-size=128", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand,-svm", 1
 		kernel += fmt.Sprintf(" tsc=reliable tsc_early_khz=%d", timestampKHz())
 	}
-	return []string{string(q),
+	argv := []string{string(q),
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none", "-serial", "stdio",
 		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off", "-accel", accelerator, "-cpu", model,
@@ -44,4 +44,10 @@ func (q qemu) command(h hardware) []string {
 		"-chardev", fmt.Sprintf("socket,id=stream,fd=%d", h.streamFD),
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=stream,nr=1",
 	}
+	if h.dataDiskFD != 0 {
+		// The disk ends with the machine, so flushes are ignored. By default a full host disk would pause the machine.
+		const drive = "id=data,if=none,format=raw,auto-read-only=off,cache=unsafe,discard=unmap,werror=report,file.locking=off,file.filename=/dev/fdset/1"
+		argv = append(argv, "-add-fd", fmt.Sprintf("fd=%d,set=1", h.dataDiskFD), "-drive", drive, "-device", "virtio-blk-device,drive=data")
+	}
+	return argv
 }
