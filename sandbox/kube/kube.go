@@ -159,7 +159,11 @@ func ending(pod *core.Pod) (reason, limit string) {
 		return errDeleted.Error(), ""
 	}
 	if pod.Status.Phase == core.PodFailed && pod.Status.Reason != "" {
-		return fmt.Sprintf("the cluster ended its pod (%s): %s", pod.Status.Reason, pod.Status.Message), ""
+		// Only the kubelet's message tells a volume over its size from other causes of eviction.
+		if pod.Status.Reason == "Evicted" && strings.Contains(pod.Status.Message, "Usage of EmptyDir volume") {
+			limit = "disk"
+		}
+		return fmt.Sprintf("the cluster ended its pod (%s): %s", pod.Status.Reason, pod.Status.Message), limit
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		switch end := c.State.Terminated; {

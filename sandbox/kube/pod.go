@@ -83,7 +83,7 @@ func (b *backend) pod(name string, lifetime time.Duration, container core.Contai
 }
 
 func (b *backend) canaryPod(name, address string) *core.Pod {
-	return b.pod(name, startPatience, b.container("canary", b.GuestImage, sandbox.Limits{Memory: requestedMemory, CPUs: 1}, guestInImage, "canary", address))
+	return b.pod(name, startTimeout, b.container("canary", b.GuestImage, sandbox.Limits{Memory: requestedMemory, CPUs: 1}, guestInImage, "canary", address))
 }
 
 func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
@@ -95,9 +95,15 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, core.Volume{Name: name, VolumeSource: source})
 		return name
 	}
-	// Only a volume in memory refuses the write that would overfill it. One on disk has its pod evicted later.
-	sized := func(bytes int64) string {
+	inMemory := func(bytes int64) string {
 		return volume(core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: size(bytes)}})
+	}
+	forFiles := func() string {
+		if !spec.OnDisk {
+			return inMemory(spec.Limits.InMemory())
+		}
+		// A volume on disk refuses no write. The server stops a job at the limit, so eviction is only the backstop.
+		return volume(core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{SizeLimit: size(2*spec.Limits.Disk + 1<<30)}})
 	}
 	mount := func(volume, target string, writable bool) {
 		main.VolumeMounts = append(main.VolumeMounts, core.VolumeMount{Name: volume, MountPath: target, ReadOnly: !writable})
@@ -120,16 +126,20 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 	install.VolumeMounts = []core.VolumeMount{{Name: own, MountPath: ownFolder}}
 	pod.Spec.InitContainers = []core.Container{install}
 
-	for _, folder := range []string{wire.Workspace, "/tmp", "/var/tmp", "/dev/shm"} {
-		mount(sized(spec.Limits.Disk), folder, true)
+	// As a mount point, the home can't be renamed or replaced with a link. It must follow /tmp, which would hide it.
+	for _, folder := range []string{wire.Workspace, "/tmp", wire.Home} {
+		mount(forFiles(), folder, true)
 	}
-	mount(sized(64<<10), wire.Decoys, true)
+	for _, folder := range []string{"/var/tmp", "/dev/shm"} {
+		mount(inMemory(spec.Limits.InMemory()), folder, true)
+	}
+	mount(inMemory(64<<10), wire.Decoys, true)
 	for _, m := range spec.Mounts {
 		if m.Claim != "" {
 			mount(volume(core.VolumeSource{PersistentVolumeClaim: &core.PersistentVolumeClaimVolumeSource{ClaimName: m.Claim, ReadOnly: !m.Writable}}), m.Target, m.Writable)
 			continue
 		}
-		copied := sized(spec.Limits.Disk)
+		copied := forFiles()
 		mount(copied, path.Join(wire.Inbox, path.Base(m.Target)), true)
 		mount(copied, m.Target, m.Writable)
 	}
