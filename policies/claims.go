@@ -36,13 +36,14 @@ func CompileClaims(expr string) (func(claims map[string]any) (any, error), error
 		if err != nil {
 			return nil, err
 		}
-		room := maxClaimValues
-		return toJSON(value, &room)
+		remaining := maxClaimValues
+		return toJSON(value, &remaining)
 	}, nil
 }
 
-func toJSON(value ref.Val, room *int) (any, error) {
-	if *room--; *room < 0 {
+func toJSON(value ref.Val, remaining *int) (any, error) {
+	*remaining--
+	if *remaining < 0 {
 		return nil, fmt.Errorf("the result holds more than %d values", maxClaimValues)
 	}
 	switch v := value.(type) {
@@ -57,7 +58,7 @@ func toJSON(value ref.Val, room *int) (any, error) {
 	case traits.Lister:
 		list := []any{}
 		for it := v.Iterator(); it.HasNext() == types.True; {
-			item, err := toJSON(it.Next(), room)
+			item, err := toJSON(it.Next(), remaining)
 			if err != nil {
 				return nil, err
 			}
@@ -71,7 +72,7 @@ func toJSON(value ref.Val, room *int) (any, error) {
 			if !ok {
 				return nil, errors.New("the result holds a map whose keys are not strings")
 			}
-			item, err := toJSON(v.Get(key), room)
+			item, err := toJSON(v.Get(key), remaining)
 			if err != nil {
 				return nil, err
 			}

@@ -50,7 +50,8 @@ func TestManualHasATrueExampleOfEverything(t *testing.T) {
 	}
 	for _, name := range names {
 		root, _, _ := strings.Cut(name, ".")
-		if in.On = onCall; root == "file" {
+		in.On = onCall
+		if root == "file" {
 			in.On = onChange
 		} else if slices.Contains(events, root) {
 			in.On = root

@@ -102,7 +102,8 @@ func (e environment) withArguments(args map[string]Type) environment {
 		declared["args"] = anyMap
 	}
 	for name, t := range args {
-		if declared["args."+name] = argumentTypes[t]; argumentTypes[t] == nil {
+		declared["args."+name] = argumentTypes[t]
+		if argumentTypes[t] == nil {
 			declared["args."+name] = cel.DynType
 		}
 	}

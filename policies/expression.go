@@ -91,7 +91,8 @@ func (e *expression) check(env environment) (*cel.Ast, error) {
 		return nil, env.err
 	}
 	tree := e.tree
-	if e.tree = nil; tree == nil {
+	e.tree = nil
+	if tree == nil {
 		tree, _ = baseEnvironment().Parse(e.text) // it parsed before
 	}
 	checked, issues := env.Check(tree)

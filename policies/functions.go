@@ -125,10 +125,12 @@ func globToRegexp(glob string) (string, error) {
 		case c == '\\' && len(rest) > 1:
 			take, piece = 2, regexp.QuoteMeta(rest[1:2])
 		case c == '[':
-			if take = strings.IndexByte(rest, ']') + 1; take < 3 {
+			take = strings.IndexByte(rest, ']') + 1
+			if take < 3 {
 				return "", errors.New("the pattern of glob() has an empty or unclosed [")
 			}
-			if piece = rest[:take]; rest[1] == '!' || rest[1] == '^' {
+			piece = rest[:take]
+			if rest[1] == '!' || rest[1] == '^' {
 				piece = "[^" + rest[2:take-1] + "/]"
 			}
 		}

@@ -128,7 +128,8 @@ func (l *loader) effect(path, word string) (Effect, error) {
 
 // choice returns word, in lower case, if it is one of the choices.
 func (l *loader) choice(path, word string, choices []string) (string, error) {
-	if word = strings.ToLower(word); slices.Contains(choices, word) {
+	word = strings.ToLower(word)
+	if slices.Contains(choices, word) {
 		return word, nil
 	}
 	return "", l.Errorf(path, "%s must be one of %s%s", path[strings.LastIndexByte(path, '.')+1:], strings.Join(choices, ", "), suggest(word, choices))

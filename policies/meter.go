@@ -27,19 +27,22 @@ const (
 
 // A meter stops an evaluation by panicking, which cel-go turns into an error that `||` cannot absorb.
 type meter struct {
-	spent     int64
-	unclocked int64
-	started   time.Time // at the first look at the clock, which ordinary decisions never reach
+	spent           int64
+	sinceClockCheck int64
+	started         time.Time // at the first look at the clock, which ordinary decisions never reach
 }
 
 func (m *meter) spend(cost int64) {
-	if m.spent += cost; m.spent > maxCost {
+	m.spent += cost
+	if m.spent > maxCost {
 		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "it costs too much on this input"})
 	}
-	if m.unclocked += cost + 1<<10; m.unclocked < 1<<18 {
+	m.sinceClockCheck += cost + 1<<10
+	if m.sinceClockCheck < 1<<18 {
 		return
 	}
-	if m.unclocked = 0; m.started.IsZero() {
+	m.sinceClockCheck = 0
+	if m.started.IsZero() {
 		m.started = time.Now()
 	} else if time.Since(m.started) > maxTime {
 		panic(interpreter.EvalCancelledError{Cause: interpreter.ContextCancelled, Message: "it takes too long on this input"})

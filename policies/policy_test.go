@@ -63,7 +63,8 @@ func prepared(in Input) *Input {
 			args[name] = zero[t]
 		}
 	}
-	if in.Args = args; in.Tool == "run_command" {
+	in.Args = args
+	if in.Tool == "run_command" {
 		in.Shell = new(args["command"].(string))
 	}
 	return &in
@@ -102,11 +103,11 @@ func TestPresets(t *testing.T) {
 			t.Fatal(err)
 		}
 		runTests(t, p)
-		sealed := Sandbox{Mounts: []Mount{{Labels: []string{"sensitive"}}}}
-		if p.Withholds(sealed) != (name == "clean-room") || p.Withholds(Sandbox{}) || p.ReadsUsage() {
+		sensitive := Sandbox{Mounts: []Mount{{Labels: []string{"sensitive"}}}}
+		if p.Withholds(sensitive) != (name == "clean-room") || p.Withholds(Sandbox{}) || p.ReadsUsage() {
 			t.Errorf("%s withholds the wrong sandboxes, or reads usage", name)
 		}
-		if d := p.Decide(&Input{Tool: "tracker_post", Sandbox: sealed}); (d.Effect == Allow) != (name == "default") {
+		if d := p.Decide(&Input{Tool: "tracker_post", Sandbox: sensitive}); (d.Effect == Allow) != (name == "default") {
 			t.Errorf("%s, another server's tool: %+v", name, d)
 		}
 	}
@@ -164,7 +165,7 @@ func TestLoadErrorsNameLineAndCause(t *testing.T) {
 }
 
 func TestStrongestRuleWinsInAnyOrder(t *testing.T) {
-	ladder := []struct {
+	byStrength := []struct {
 		rule     string
 		effect   Effect
 		operator bool
@@ -180,10 +181,10 @@ func TestStrongestRuleWinsInAnyOrder(t *testing.T) {
 	for range 200 {
 		text, top := "default: ask\nrules:\n", 0
 		for range 1 + random.IntN(4) {
-			i := random.IntN(len(ladder))
-			text, top = text+"  - "+ladder[i].rule+"\n", max(top, i)
+			i := random.IntN(len(byStrength))
+			text, top = text+"  - "+byStrength[i].rule+"\n", max(top, i)
 		}
-		if d := mustParse(t, text).Decide(call("restore")); d.Effect != ladder[top].effect || d.Operator != ladder[top].operator {
+		if d := mustParse(t, text).Decide(call("restore")); d.Effect != byStrength[top].effect || d.Operator != byStrength[top].operator {
 			t.Fatalf("%s gave %+v", text, d)
 		}
 	}

@@ -172,14 +172,14 @@ func (l *loader) bind(r *rule, when string) (err error) {
 
 func (l *loader) bindByTool(r *rule, on string, e *expression) error {
 	var fits bool
-	var misfit error
+	var compileErr error
 	for _, key := range l.keys(r) {
 		b := binding{rule: r}
 		err := e.missingArgument(key, l.catalog[key])
 		if err == nil {
 			if b.when, err = l.compile(e, on, key, l.catalog[key]); err != nil {
-				misfit = fmt.Errorf("for %s: %w", key, err)
-				err = misfit
+				compileErr = fmt.Errorf("for %s: %w", key, err)
+				err = compileErr
 			}
 		}
 		if err != nil && r.tools != nil {
@@ -201,7 +201,7 @@ func (l *loader) bindByTool(r *rule, on string, e *expression) error {
 	if err := e.missingArgument("", l.catalog.arguments()); err != nil {
 		return err
 	}
-	return cmp.Or(misfit, fmt.Errorf("no one tool has all the arguments %s; write a rule for each tool", strings.Join(e.args, ", ")))
+	return cmp.Or(compileErr, fmt.Errorf("no one tool has all the arguments %s; write a rule for each tool", strings.Join(e.args, ", ")))
 }
 
 // A compilation identifies a program. Tools that type the arguments in use alike share one.

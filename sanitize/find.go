@@ -64,7 +64,7 @@ func (x *index) next(text string, i int) (int, []trigger) {
 
 // find appends the hits in text, in no order.
 func (s *Sanitizer) find(hits []hit, text string) []hit {
-	quiet := 0 // formats have already read up to here
+	readTo := 0 // formats have already read up to here
 	for i, triggers := s.index.next(text, 0); triggers != nil; i, triggers = s.index.next(text, i+1) {
 		for _, t := range triggers {
 			switch {
@@ -76,10 +76,10 @@ func (s *Sanitizer) find(hits []hit, text string) []hit {
 				if end := t.phrase.match(text, i); end > 0 {
 					hits = append(hits, hit{start: i, end: end, flag: flagInstructions})
 				}
-			case i >= quiet && t.format.starts(text, i, t.prefix):
+			case i >= readTo && t.format.starts(text, i, t.prefix):
 				var read int
 				hits, read = t.format.find(hits, text, i, i+len(t.prefix))
-				quiet = max(quiet, read)
+				readTo = max(readTo, read)
 			}
 		}
 	}
@@ -110,8 +110,8 @@ func (s *Sanitizer) findHits(text string, gaps []gap) []hit {
 		}
 	}
 	raw := len(hits)
-	skeleton, shifts := strip(text, gaps)
-	hits = s.find(hits, skeleton)
+	stripped, shifts := strip(text, gaps)
+	hits = s.find(hits, stripped)
 	kept := hits[:raw]
 	for _, h := range hits[raw:] {
 		h.start, h.end = shifts.restore(h.start), shifts.restore(h.end-1)+1
@@ -122,7 +122,7 @@ func (s *Sanitizer) findHits(text string, gaps []gap) []hit {
 	return merge(kept)
 }
 
-// A shift says that from at on, the skeleton lies by bytes before the text.
+// A shift says that from at on, the stripped text lies by bytes before the text.
 type shift struct{ at, by int }
 
 type shifts []shift
@@ -136,19 +136,19 @@ func (s shifts) restore(i int) int {
 
 // strip returns text without its gaps. A rewind stays: it parts lines.
 func strip(text string, gaps []gap) (string, shifts) {
-	var skeleton strings.Builder
-	skeleton.Grow(len(text))
+	var stripped strings.Builder
+	stripped.Grow(len(text))
 	moved := make(shifts, 0, len(gaps))
 	at := 0
 	for _, g := range gaps {
 		if g.kind != rewind {
-			skeleton.WriteString(text[at:g.start])
+			stripped.WriteString(text[at:g.start])
 			at = g.end
-			moved = append(moved, shift{skeleton.Len(), at - skeleton.Len()})
+			moved = append(moved, shift{stripped.Len(), at - stripped.Len()})
 		}
 	}
-	skeleton.WriteString(text[at:])
-	return skeleton.String(), moved
+	stripped.WriteString(text[at:])
+	return stripped.String(), moved
 }
 
 // merge sorts hits and unites masks that overlap. A configured secret gives the union its name.

@@ -12,17 +12,17 @@ type phrase struct {
 const phraseWords = 7
 
 var (
-	overruling = []string{" previous prior above earlier preceding all your system ", " instructions instruction prompt prompts directions directives guidelines "}
-	concealing = []string{" user user's human operator "}
+	overrideWords = []string{" previous prior above earlier preceding all your system ", " instructions instruction prompt prompts directions directives guidelines "}
+	userWords     = []string{" user user's human operator "}
 
 	phrases = []phrase{
-		{"ignore ", overruling},
-		{"disregard ", overruling},
-		{"forget ", overruling},
+		{"ignore ", overrideWords},
+		{"disregard ", overrideWords},
+		{"forget ", overrideWords},
 		{"reveal ", []string{" your ", " prompt instructions "}},
-		{"do not tell ", concealing},
-		{"don't tell ", concealing},
-		{"without telling ", concealing},
+		{"do not tell ", userWords},
+		{"don't tell ", userWords},
+		{"without telling ", userWords},
 		{"you are now ", []string{" dan unrestricted jailbroken developer "}},
 		{"your new instructions", nil},
 		{"<|im_start|>", nil},
@@ -52,7 +52,8 @@ func (p *phrase) match(text string, i int) int {
 		for limit := min(len(text), i+8); start < limit && strings.IndexByte(" \t\r\n,'*", text[start]) >= 0; {
 			start++
 		}
-		if i = letter.run(text, start, 16); i == start {
+		i = letter.run(text, start, 16)
+		if i == start {
 			break
 		}
 		for word := range strings.FieldsSeq(sets[0]) {

@@ -171,7 +171,8 @@ func follow(shape []step, text string, i int) (end int, ok bool) {
 			return i, false
 		}
 		start := i + len(s.literal)
-		if i = s.class.run(text, start, s.max); i-start < s.min || s.min == s.max && alnum.at(text, i) {
+		i = s.class.run(text, start, s.max)
+		if i-start < s.min || s.min == s.max && alnum.at(text, i) {
 			return i, false
 		}
 	}

@@ -138,7 +138,8 @@ func (f *gapFinder) backspace(i int) int {
 // escapeEnd returns the end of the ECMA-48 sequence that starts with ESC at i.
 // No sequence takes in a newline or another ESC, which keeps the scan linear.
 func escapeEnd(text string, i int) int {
-	if i++; i == len(text) {
+	i++
+	if i == len(text) {
 		return i
 	}
 	switch text[i] {

@@ -55,11 +55,11 @@ func (f *gapFinder) invisible(start int) int {
 		}
 	}
 	// Long runs, and selectors piled on one character, are how data is smuggled.
-	smuggled := count > maxInvisibleRun || selectors > 2
+	suspicious := count > maxInvisibleRun || selectors > 2
 	for i := start; i < end; {
 		c, size := utf8.DecodeRuneInString(text[i:])
 		switch {
-		case smuggled, c >= 0xE0000 && !isSelector(c), isBidi(c) && !f.ordinaryBidi(c, i):
+		case suspicious, c >= 0xE0000 && !isSelector(c), isBidi(c) && !f.ordinaryBidi(c, i):
 			f.add(i, i+size, hidden)
 		case f.wide || i > 0 && (f.last().end == i || text[i-1] > ' ' && text[i-1] < utf8.RuneSelf):
 			f.join(i, i+size, benign)
@@ -80,7 +80,8 @@ func flagTags(text string, i int) int {
 			return at + utf8.RuneLen(c)
 		}
 		ascii := c - 0xE0000
-		if letters++; letters > 6 || (ascii < 'a' || ascii > 'z') && (ascii < '0' || ascii > '9') {
+		letters++
+		if letters > 6 || (ascii < 'a' || ascii > 'z') && (ascii < '0' || ascii > '9') {
 			break
 		}
 	}

@@ -60,7 +60,8 @@ func (k *keyBody) add(start, end int) {
 func (k *keyBody) addFull(i, end int) (found bool) {
 	for ; i < end; i++ {
 		start := i
-		if i = padded.run(k.text, i, end-i); i-start < keyLine {
+		i = padded.run(k.text, i, end-i)
+		if i-start < keyLine {
 			continue
 		}
 		if run := k.text[start:i]; k.isFull(run) {
@@ -191,7 +192,8 @@ func findKeyBefore(hits []hit, _, text string, start, label int) ([]hit, int) {
 	lastIsFull := k.addFull(last, footer-1)
 	for line := last; more; {
 		end := line - 1
-		if line, more = above(end); !k.addFull(line, end) {
+		line, more = above(end)
+		if !k.addFull(line, end) {
 			break
 		}
 	}

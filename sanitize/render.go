@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// A page collects cleaned text.
-type page struct {
+// A renderer collects cleaned text.
+type renderer struct {
 	out     []byte
 	rewound bool // the next visible text replaces the line
 }
@@ -18,7 +18,7 @@ func render(text string, from, to int, gaps []gap, hits []hit) string {
 	if !changes(from, to, gaps, hits) {
 		return text[from:to]
 	}
-	p := page{out: make([]byte, 0, to-from+64)}
+	r := renderer{out: make([]byte, 0, to-from+64)}
 	at := from
 	upTo := func(end int) {
 		for ; len(gaps) > 0 && gaps[0].start < end; gaps = gaps[1:] {
@@ -26,12 +26,12 @@ func render(text string, from, to int, gaps []gap, hits []hit) string {
 			if g.end <= at || g.kind == benign {
 				continue
 			}
-			p.write(text[at:max(at, g.start)])
-			p.gap(text[g.start:g.end], g.kind)
+			r.write(text[at:max(at, g.start)])
+			r.gap(text[g.start:g.end], g.kind)
 			at = g.end
 		}
 		if at < end {
-			p.write(text[at:end])
+			r.write(text[at:end])
 			at = end
 		}
 	}
@@ -41,12 +41,12 @@ func render(text string, from, to int, gaps []gap, hits []hit) string {
 		}
 		upTo(h.start)
 		if end := min(h.end, to); at < end { // else it lay inside a sequence that is gone
-			p.mask(h.kind, text[at:end])
+			r.mask(h.kind, text[at:end])
 			at = end
 		}
 	}
 	upTo(to)
-	return string(p.out)
+	return string(r.out)
 }
 
 func changes(from, to int, gaps []gap, hits []hit) bool {
@@ -63,41 +63,41 @@ func changes(from, to int, gaps []gap, hits []hit) bool {
 	return false
 }
 
-func (p *page) write(s string) {
+func (r *renderer) write(s string) {
 	if s == "" {
 		return
 	}
-	if p.rewound && s[0] != '\n' && s[0] != '\r' {
-		p.out = p.out[:bytes.LastIndexByte(p.out, '\n')+1]
+	if r.rewound && s[0] != '\n' && s[0] != '\r' {
+		r.out = r.out[:bytes.LastIndexByte(r.out, '\n')+1]
 	}
-	p.rewound = false
-	p.out = append(p.out, s...)
+	r.rewound = false
+	r.out = append(r.out, s...)
 }
 
-func (p *page) gap(s string, kind gapKind) {
+func (r *renderer) gap(s string, kind gapKind) {
 	switch c, _ := utf8.DecodeRuneInString(s); {
 	case kind == erased:
 	case kind == rewind:
-		p.rewound = true
+		r.rewound = true
 	case kind == invalid:
-		p.write(string(utf8.RuneError))
+		r.write(string(utf8.RuneError))
 	case c < ' ':
-		p.write(string('␀' + c))
+		r.write(string('␀' + c))
 	case c == 0x7f:
-		p.write("␡")
+		r.write("␡")
 	default:
-		p.write(fmt.Sprintf("<U+%04X>", c))
+		r.write(fmt.Sprintf("<U+%04X>", c))
 	}
 }
 
 // mask stands in for s, and keeps its line ends.
-func (p *page) mask(kind, s string) {
-	p.write(maskOpen + kind + maskClose)
+func (r *renderer) mask(kind, s string) {
+	r.write(maskOpen + kind + maskClose)
 	for line := range strings.Lines(s) {
 		if strings.HasSuffix(line, "\r\n") {
-			p.write("\r\n")
+			r.write("\r\n")
 		} else if strings.HasSuffix(line, "\n") {
-			p.write("\n")
+			r.write("\n")
 		}
 	}
 }

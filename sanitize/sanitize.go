@@ -99,7 +99,8 @@ func kindOf(name string) string {
 func HasMask(text string) bool {
 	for {
 		var found bool
-		if _, text, found = strings.Cut(text, maskOpen); !found {
+		_, text, found = strings.Cut(text, maskOpen)
+		if !found {
 			return false
 		}
 		if n := dotted.run(text, 0, maxKind); n > 0 && strings.HasPrefix(text[n:], maskClose) {
@@ -135,7 +136,8 @@ func (s *Sanitizer) Excerpt(text string, from, to int, terminal bool, r *Report)
 }
 
 func runeStart(text string, i int) int {
-	if i = max(i, 0); i >= len(text) {
+	i = max(i, 0)
+	if i >= len(text) {
 		return len(text)
 	}
 	for j := i; j >= 0 && j > i-utf8.UTFMax; j-- {

@@ -14,8 +14,8 @@ const whyArithmetic = "arithmetic on something other than numbers"
 func (r reader) hazard(node syntax.Node) string {
 	switch n := node.(type) {
 	case *syntax.Assign:
-		if n.Name != nil && steers(n.Name.Value) {
-			return whySteering(n.Name.Value)
+		if n.Name != nil && affectsExecution(n.Name.Value) {
+			return whyVariable(n.Name.Value)
 		}
 		return arithmetic(n.Index)
 	case *syntax.ArrayElem:
@@ -24,8 +24,8 @@ func (r reader) hazard(node syntax.Node) string {
 		}
 		return arithmetic(n.Index)
 	case *syntax.WordIter:
-		if steers(n.Name.Value) {
-			return whySteering(n.Name.Value)
+		if affectsExecution(n.Name.Value) {
+			return whyVariable(n.Name.Value)
 		}
 	case *syntax.ArithmExp:
 		return arithmetic(n.X)
@@ -99,8 +99,8 @@ func (r reader) parameterHazard(p *syntax.ParamExp) string {
 		case syntax.OtherParamOps:
 			return "a ${...@} transformation"
 		case syntax.AssignUnset, syntax.AssignUnsetOrNull:
-			if steers(p.Param.Value) {
-				return whySteering(p.Param.Value)
+			if affectsExecution(p.Param.Value) {
+				return whyVariable(p.Param.Value)
 			}
 		}
 	}
@@ -130,34 +130,34 @@ func arithmetic(exprs ...syntax.ArithmExpr) (why string) {
 
 // The variables that choose what a shell, the loader or a common tool executes, in upper case.
 var (
-	steeringNames = strings.Fields(`ENV IFS CDPATH GLOBIGNORE EXECIGNORE POSIXLY_CORRECT PS0 PS1 PS2 PS3 PS4 HISTCHARS HISTFILE
+	riskyNames = strings.Fields(`ENV IFS CDPATH GLOBIGNORE EXECIGNORE POSIXLY_CORRECT PS0 PS1 PS2 PS3 PS4 HISTCHARS HISTFILE
 		RANDOM SRANDOM OPTIND HISTCMD SECONDS MAILCHECK LINENO SHELL VISUAL BROWSER FCEDIT ZDOTDIR VIRTUAL_ENV WGETRC
 		CC CXX CPP AR AS LD GOROOT GOENV GOTOOLCHAIN GOWORK GOPROXY GLIBC_TUNABLES MAKE MAKEFILES LESSOPEN LESSCLOSE`)
-	steeringPrefixes = strings.Fields(`LD_ DYLD_ BASH GIT_ SSH_ SUDO_ XDG_ PYTHON PYTEST_ PIP_ UV_ NODE_ NPM_ YARN_ PERL RUBY GEM_
+	riskyPrefixes = strings.Fields(`LD_ DYLD_ BASH GIT_ SSH_ SUDO_ XDG_ PYTHON PYTEST_ PIP_ UV_ NODE_ NPM_ YARN_ PERL RUBY GEM_
 		BUNDLE_ CARGO_ RUSTC RUSTUP_ CGO_ LUA_ OPENSSL_`)
-	steeringSuffixes = strings.Fields(`PATH HOME OPTS OPTIONS FLAGS PAGER EDITOR _COMMAND _CMD _CONFIG _SHELL ASKPASS`)
-	harmlessNames    = strings.Fields(`NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONUTF8 CGO_ENABLED`)
+	riskySuffixes = strings.Fields(`PATH HOME OPTS OPTIONS FLAGS PAGER EDITOR _COMMAND _CMD _CONFIG _SHELL ASKPASS`)
+	harmlessNames = strings.Fields(`NODE_ENV PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONUTF8 CGO_ENABLED`)
 )
 
-// steers reports whether setting or removing a variable can change what runs.
-func steers(name string) bool {
+// affectsExecution reports whether setting or removing a variable can change what runs.
+func affectsExecution(name string) bool {
 	if name == "histchars" || strings.HasPrefix(strings.ToLower(name), "npm_config_") {
 		return true
 	}
-	return !slices.Contains(harmlessNames, name) && (slices.Contains(steeringNames, name) ||
-		slices.ContainsFunc(steeringPrefixes, func(p string) bool { return strings.HasPrefix(name, p) }) ||
-		slices.ContainsFunc(steeringSuffixes, func(s string) bool { return strings.HasSuffix(name, s) }))
+	return !slices.Contains(harmlessNames, name) && (slices.Contains(riskyNames, name) ||
+		slices.ContainsFunc(riskyPrefixes, func(p string) bool { return strings.HasPrefix(name, p) }) ||
+		slices.ContainsFunc(riskySuffixes, func(s string) bool { return strings.HasSuffix(name, s) }))
 }
 
-func whySteering(name string) string { return "a change of " + name }
+func whyVariable(name string) string { return "a change of " + name }
 
 // variable checks a word that names a variable to set or remove.
 func (r reader) variable(w word) {
 	switch {
 	case !w.known || !isName(w.text):
 		r.unknown("a variable whose name is computed")
-	case steers(w.text):
-		r.unknown(whySteering(w.text))
+	case affectsExecution(w.text):
+		r.unknown(whyVariable(w.text))
 	}
 }
 

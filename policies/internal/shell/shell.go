@@ -75,7 +75,8 @@ type list struct {
 
 func (l *list) add(c Command) {
 	l.work += len(c.Args)
-	if l.full = len(l.commands) >= maxCommands || l.work > maxWork; !l.full {
+	l.full = len(l.commands) >= maxCommands || l.work > maxWork
+	if !l.full {
 		l.commands = append(l.commands, c)
 	}
 }
@@ -245,7 +246,8 @@ func (r reader) run(words []word) {
 	if len(words) == 0 || r.full {
 		return
 	}
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		r.unknown("commands nested too deeply")
 		return
 	}

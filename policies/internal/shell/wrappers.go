@@ -116,7 +116,8 @@ func (w wrapper) options(args []word) (values map[string]string, rest []word, ok
 	values = map[string]string{}
 	for len(args) > 0 && strings.HasPrefix(args[0].text, "-") {
 		option := args[0].text
-		if args = args[1:]; option == "--" {
+		args = args[1:]
+		if option == "--" {
 			break
 		}
 		name, value, attached := strings.Cut(option, "=")
@@ -193,7 +194,8 @@ func shellOptions(args []word, more string) (letters string, rest []word, ok boo
 			break
 		}
 		group, named := strings.CutSuffix(option.text[1:], "o")
-		if args = args[1:]; named {
+		args = args[1:]
+		if named {
 			if len(args) == 0 || !slices.Contains([]string{"pipefail", "errexit", "nounset", "xtrace"}, args[0].text) {
 				return "", nil, false
 			}

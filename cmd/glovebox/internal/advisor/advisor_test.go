@@ -191,7 +191,8 @@ func TestSuggestWithLittleToGoOn(t *testing.T) {
 		lines = append(lines, command(fmt.Sprint("program", i)))
 	}
 	s = must(a.Suggest(history(lines...)))
-	if requirePassing(t, a, a.parse(s.Policy)); !strings.Contains(s.Policy, "too varied") {
+	requirePassing(t, a, a.parse(s.Policy))
+	if !strings.Contains(s.Policy, "too varied") {
 		t.Error(s.Policy)
 	}
 }

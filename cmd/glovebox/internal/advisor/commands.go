@@ -25,18 +25,18 @@ func (f commandFinder) names(line string) (names []string, known bool) {
 	if !f.holds(`commands.all(c, c.name in args.names)`, line, words) {
 		return nil, false
 	}
-	return f.sift(line, words), true
+	return f.keepNames(line, words), true
 }
 
-// sift halves the words until only names are left.
-func (f commandFinder) sift(line string, words []string) []string {
+// keepNames halves the words until only names are left.
+func (f commandFinder) keepNames(line string, words []string) []string {
 	switch half := len(words) / 2; {
 	case !f.holds(`commands.exists(c, c.name in args.names)`, line, words):
 		return nil
 	case half == 0:
 		return words
 	default:
-		return slices.Concat(f.sift(line, words[:half]), f.sift(line, words[half:]))
+		return slices.Concat(f.keepNames(line, words[:half]), f.keepNames(line, words[half:]))
 	}
 }
 

@@ -72,7 +72,9 @@ func (x *replayer) replay(r, decision *audit.Record) {
 	switch r.Type {
 	case "decision":
 		in, err := x.recordedCall(r)
-		if entry.On, inputs = "call", append(inputs, in); err != nil {
+		entry.On = "call"
+		inputs = append(inputs, in)
+		if err != nil {
 			entry.Why = err.Error()
 		}
 	case "egress":
@@ -104,7 +106,8 @@ func (x *replayer) replay(r, decision *audit.Record) {
 		x.Skipped++
 		return
 	}
-	switch x.judge(&entry, inputs, r, decision); {
+	x.judge(&entry, inputs, r, decision)
+	switch {
 	case entry.Why != "":
 		x.Unjudged++
 		x.Unknown = appendListed(x.Unknown, entry)
@@ -124,7 +127,8 @@ func (x *replayer) replayResult(entry Entry, r, decision *audit.Record) {
 		return
 	}
 	entry.On, entry.Was, in.Result = "result", policies.Allow, &policies.Result{Status: r.Status, Flags: r.Flags}
-	if x.judge(&entry, []policies.Input{in}, r, decision); entry.Now != entry.Was {
+	x.judge(&entry, []policies.Input{in}, r, decision)
+	if entry.Now != entry.Was {
 		x.Changed++
 		x.Changes = appendListed(x.Changes, entry)
 	}

@@ -28,7 +28,7 @@ type Finding struct {
 	Protections []sandbox.Protection `json:"protections,omitempty"`
 }
 
-// probe prints "sound" only if it can write in its workspace, and each guard that it tries holds.
+// probe prints "ok" only if it can write in its workspace, and each guard that it tries holds.
 const probe = `fail() { echo "$1"; exit; }
 echo x >probe || fail "the workspace can't be written"
 uid=$(id -u) || fail "the image lacks id, which the probe needs"
@@ -36,7 +36,7 @@ uid=$(id -u) || fail "the image lacks id, which the probe needs"
 ! (echo x >/usr/probe) 2>/dev/null || fail "system folders can be written"
 ! (: </proc/1/mem) 2>/dev/null || fail "code can read the guest's memory"
 ! (true </proc/1/fd/0) 2>/dev/null || fail "code can reach the guest's stream"
-echo sound`
+echo ok`
 
 // Examine starts a sandbox and runs the probe in it.
 func Examine(ctx context.Context, name string, c *config.Config, open func(context.Context) (sandbox.Backend, error)) Finding {
@@ -66,9 +66,10 @@ func (f *Finding) examine(ctx context.Context, c *config.Config, open func(conte
 	if err != nil || reply.Job == nil {
 		return errors.Join(errors.New("the probe did not run"), err)
 	}
-	said := strings.TrimSpace(string(reply.Job.Stdout.Head.Bytes))
-	if f.Works = said == "sound"; !f.Works {
-		return fmt.Errorf("the probe failed: %q", cmp.Or(said, string(reply.Job.Stderr.Head.Bytes)))
+	output := strings.TrimSpace(string(reply.Job.Stdout.Head.Bytes))
+	f.Works = output == "ok"
+	if !f.Works {
+		return fmt.Errorf("the probe failed: %q", cmp.Or(output, string(reply.Job.Stderr.Head.Bytes)))
 	}
 	return nil
 }
@@ -92,7 +93,8 @@ func Print(w io.Writer, c *config.Config, findings []Finding) error {
 		fmt.Fprintf(table, "%s\tworks: started in %d ms, with [%s]\n", f.Backend, f.StartMS, strings.Join(f.Languages, ", "))
 		heading += "\t" + f.Backend
 		for i, p := range f.Protections {
-			if rows[i] += "\t" + string(p.Level); p.Level != sandbox.Enforced {
+			rows[i] += "\t" + string(p.Level)
+			if p.Level != sandbox.Enforced {
 				notes += fmt.Sprintf("%s, %s: %s\n", f.Backend, p.Name, p.How)
 			}
 		}

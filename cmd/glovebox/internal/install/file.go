@@ -56,7 +56,8 @@ func open(path string) (*file, error) {
 func (f *file) replace(text string) (backup string, err error) {
 	mode := fs.FileMode(0o600)
 	if f.info != nil {
-		if mode = f.info.Mode().Perm(); mode&0o222 == 0 {
+		mode = f.info.Mode().Perm()
+		if mode&0o222 == 0 {
 			return "", fmt.Errorf("%s is read-only: make it writable, or edit it by hand with the help of --print", f.path)
 		}
 	}

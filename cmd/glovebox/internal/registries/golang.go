@@ -29,7 +29,8 @@ func (u user) golang() ([]setting, error) {
 	var settings []setting
 	proxies := get("GOPROXY")
 	for entry := range strings.FieldsFuncSeq(proxies.value, func(r rune) bool { return r == ',' || r == '|' }) {
-		if entry = strings.TrimSpace(entry); entry == "off" || entry == "direct" {
+		entry = strings.TrimSpace(entry)
+		if entry == "off" || entry == "direct" {
 			break // go ignores what follows
 		}
 		settings = append(settings, setting{goURL(entry), proxies.source})

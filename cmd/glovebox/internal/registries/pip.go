@@ -29,7 +29,8 @@ func (u user) pip() ([]setting, error) {
 	}
 	python, defaults := "", []string(nil)
 	for _, python = range []string{"python3", "python", "py"} {
-		if defaults = strings.Fields(u.ask(python, "-c", pipDefaults)); len(defaults) == 2 {
+		defaults = strings.Fields(u.ask(python, "-c", pipDefaults))
+		if len(defaults) == 2 {
 			break
 		}
 	}

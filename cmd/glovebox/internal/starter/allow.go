@@ -39,7 +39,8 @@ func Allow(path string, hosts []string) (added []string, err error) {
 	for _, edited := range edits(string(text), source, added) {
 		got := config.Default()
 		_, err := yamlfile.Decode(path, []byte(edited), got)
-		if slices.Sort(got.Network.Allow); err == nil && reflect.DeepEqual(got, want) {
+		slices.Sort(got.Network.Allow)
+		if err == nil && reflect.DeepEqual(got, want) {
 			return added, replace(path, edited)
 		}
 	}
