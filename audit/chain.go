@@ -44,6 +44,13 @@ type chain struct {
 
 func (c *chain) stale() bool { return time.Since(c.written) > staleAfter }
 
+// canOverrun reports whether the segment may grow past its size into its reserve, while a full disk has no room
+// for the next one.
+func (c *chain) canOverrun() bool {
+	f, ok := c.segment.(*file)
+	return ok && c.err == nil && !c.stale() && f.room() > 0
+}
+
 // A batch is lines that join a chain together or not at all.
 type batch struct {
 	tip
@@ -133,8 +140,13 @@ func (w *Writer) ready() (*chain, error) {
 			return c, nil
 		case c.syncing:
 			w.idle.Wait()
+		case c.canOverrun() && !c.segment.(*file).reserveForNext():
+			return c, nil
 		default:
 			err = w.rotate(c)
+			if isFull(err) && c.canOverrun() {
+				return c, nil
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -164,6 +176,12 @@ func (w *Writer) start() error {
 	c.tip, c.segment, c.synced = b.tip, shareable(segment), b.seq
 	c.size, c.overhead = int64(len(b.data)), int64(len(b.data))
 	w.chain = c
+	if f, ok := segment.(*file); ok {
+		f.startReserving()
+		if f.room() > 0 { // else this file system may have no locks to go by
+			go f.freeAbandonedReserves()
+		}
+	}
 	return nil
 }
 
@@ -204,7 +222,10 @@ func (w *Writer) rotate(c *chain) error {
 		_ = w.opts.Volume.Remove(name) // a half-made file would block every retry
 		return err
 	}
-	c.segment.Close()
+	c.segment.Close() // frees its reserve for the next
+	if f, ok := next.(*file); ok {
+		f.startReserving()
+	}
 	c.segment, c.size, c.overhead, c.bare = shareable(next), 0, 0, true
 	c.number++
 	return nil
@@ -246,6 +267,9 @@ func (w *Writer) abandon(c *chain, why error) {
 		return
 	}
 	c.err, w.chain, w.lost = why, nil, Record{Name: c.id, Reason: why.Error()}
+	if c.synced < c.seq {
+		w.syncedAtFailure.Store(c.id, c.synced)
+	}
 	if !c.syncing {
 		c.segment.Close()
 	}

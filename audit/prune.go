@@ -19,7 +19,7 @@ func (w *Writer) prune() {
 	w.pruned = now
 	chains, _, err := survey(w.opts.Volume)
 	if err != nil {
-		_, _ = w.Append(&Record{Type: typePrune, Reason: err.Error()})
+		w.notePruning(&Record{Type: typePrune, Reason: err.Error()})
 	}
 	for _, c := range chains {
 		removed, err := w.pruneChain(c, now)
@@ -28,9 +28,14 @@ func (w *Writer) prune() {
 			r.Reason = err.Error()
 		}
 		if r.Count > 0 || r.Reason != "" {
-			_, _ = w.Append(&r) // the marker is the proof; this is for people
+			w.notePruning(&r) // the marker is the proof; this is for people
 		}
 	}
+}
+
+func (w *Writer) notePruning(r *Record) {
+	_, err := w.Append(r)
+	w.report("prune", err)
 }
 
 // pruneChain removes a chain's expired segments, oldest first, and returns how many records went.

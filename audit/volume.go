@@ -7,8 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
+
+	"github.com/glovebox-mcp/glovebox/internal/atomicfile"
 )
 
 // A Volume holds a log's files under flat names.
@@ -52,17 +53,17 @@ func (d dir) Create(name string) (Segment, error) {
 			return nil, err
 		}
 		// The parent may be closed to us; there is nothing more to do then.
-		_ = syncDir(filepath.Dir(filepath.Clean(string(d))))
+		_ = atomicfile.SyncDir(filepath.Dir(filepath.Clean(string(d))))
 	}
 	// No O_APPEND: Windows can't truncate through such a handle.
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err := syncDir(string(d)); err != nil {
+	if err := atomicfile.SyncDir(string(d)); err != nil {
 		return nil, errors.Join(err, f.Close(), os.Remove(path))
 	}
-	return file{f}, nil
+	return &file{f: f}, nil
 }
 
 func (d dir) Open(name string) (io.ReadSeekCloser, error) {
@@ -99,44 +100,9 @@ func (d dir) Remove(name string) error {
 	return os.Remove(path)
 }
 
-// syncDir makes a new name in a folder last. Windows has no such call.
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if err := f.Sync(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}
-
-type file struct{ *os.File }
-
-func (f file) Sync() error {
-	if err := syncData(f.File); err != nil {
-		return err
-	}
-	// Writes to a deleted file succeed, and are lost.
-	_, err := os.Lstat(f.Name())
-	return err
-}
-
-func (f file) Truncate(size int64) error {
-	if err := f.File.Truncate(size); err != nil {
-		return err
-	}
-	_, err := f.Seek(size, io.SeekStart)
-	return err
-}
-
 // shareable lets the Writer sync a segment while it writes to it. Files allow that as they are.
 func shareable(s Segment) Segment {
-	if _, ok := s.(file); ok {
+	if _, ok := s.(*file); ok {
 		return s
 	}
 	return &lockedSegment{Segment: s}

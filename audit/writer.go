@@ -33,6 +33,10 @@ type Options struct {
 	// Anchored is given a checkpoint that is on disk: off the path of any
 	// call, at most once a second, and at Close.
 	Anchored func(chain, checkpoint string)
+	// Failed is given the error of a write or sync that no caller waits for: the
+	// sync after an Append, a seal, or a record of pruning. A seal that fails is
+	// tried again, and reported, each second.
+	Failed func(error)
 }
 
 // Position says where a record is, and how many bytes its line takes.
@@ -47,6 +51,8 @@ type Position struct {
 type Writer struct {
 	opts Options
 	key  atomic.Pointer[signingKey]
+	// syncedAtFailure holds, by id, the last record on disk of each chain that ended with later ones unsynced.
+	syncedAtFailure sync.Map
 
 	mu        sync.Mutex
 	idle      sync.Cond // signalled when a sync ends
@@ -81,6 +87,7 @@ func NewWriter(o Options) *Writer {
 // Preamble sets the records that open each later file, so that pruning and
 // export never part calls from their config and policy. They replace earlier
 // ones of the same Type. To note a change in the open file, Append it as well.
+// If that fails, no record is accepted until the preamble is written before it.
 func (w *Writer) Preamble(records ...Record) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -113,6 +120,9 @@ func (w *Writer) record(r *Record, durable bool) (Position, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	pos, err := w.put(r, body)
+	if err != nil && w.chain != nil && slices.ContainsFunc(w.preamble, func(p Record) bool { return p.Type == r.Type }) {
+		w.chain.bare = true // no call may be recorded under a config or policy that is not
+	}
 	if err == nil && durable {
 		err = w.syncThrough(w.chain, pos.Seq)
 	} else if err == nil && w.syncTimer == nil {
@@ -153,10 +163,14 @@ func (w *Writer) put(r *Record, body []byte) (Position, error) {
 	return Position{Chain: c.id, Seq: c.seq, Hash: r.Hash, Bytes: size}, nil
 }
 
-// Receipt signs how the call decided at the given position ended.
+// Receipt signs how the call decided at the given position ended. It
+// refuses a decision that a failed sync may have lost.
 func (w *Writer) Receipt(decision Position, call, status, outputHash string) (string, error) {
 	if decision.Seq == 0 || len(decision.Hash) != len(digest{}) {
 		return "", errors.New("a receipt needs the position of a recorded decision")
+	}
+	if synced, failed := w.syncedAtFailure.Load(decision.Chain); failed && decision.Seq > synced.(uint64) {
+		return "", errors.New("the call's decision did not reach the disk, so it has no receipt")
 	}
 	key, err := w.signer(sealDelay)
 	if err != nil {
@@ -184,13 +198,22 @@ func (w *Writer) signer(maxAge time.Duration) (ed25519.PrivateKey, error) {
 	return key, nil
 }
 
+// report passes on an error that has no caller to return to.
+func (w *Writer) report(doing string, err error) {
+	if err != nil && w.opts.Failed != nil {
+		w.opts.Failed(fmt.Errorf("%s the audit log: %w", doing, err))
+	}
+}
+
 func (w *Writer) syncLater() {
+	var err error
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.syncTimer = nil
 	if c := w.chain; c != nil {
-		_ = w.syncThrough(c, c.seq) // a failure ends the chain, and the next one records why
+		err = w.syncThrough(c, c.seq) // a failure ends the chain, and the next one records why
 	}
+	w.mu.Unlock()
+	w.report("sync", err)
 }
 
 func (w *Writer) sealSoon() {
@@ -207,6 +230,7 @@ func (w *Writer) sealLater() {
 		w.sealSoon()
 	}
 	w.mu.Unlock()
+	w.report("seal", err)
 
 	// If the last round's chores still run, come back rather than queue behind them.
 	again := !w.chores.TryLock()

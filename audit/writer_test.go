@@ -251,6 +251,49 @@ func TestFailedSyncStartsAChainThatSaysWhy(t *testing.T) {
 	}
 }
 
+func TestBackgroundFailuresAreReported(t *testing.T) {
+	for op, want := range map[string]string{"sync": "sync the audit log", "write": "seal the audit log"} {
+		synctest.Test(t, func(t *testing.T) {
+			d, failures := newDisk(), make(chan error, 10)
+			w := newWriter(d, Options{Failed: func(err error) { failures <- err }})
+			synced, appended := must(w.Commit(decision("a"))), must(w.Append(decision("b")))
+			d.failWhen(func(failing string) bool { return failing == op })
+			if err := <-failures; !errors.Is(err, errDisk) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: reported %v", op, err)
+			}
+			if _, err := w.Append(outcome("a")); !errors.Is(err, errDisk) {
+				t.Errorf("%s: the next append gave %v", op, err)
+			}
+			if _, err := w.Receipt(appended, "b", "denied", ""); (err != nil) != (op == "sync") {
+				t.Errorf("%s: a receipt for the appended decision gave %v", op, err)
+			}
+			d.failWhen(nil)
+			receipts := []string{must(w.Receipt(synced, "a", "ok", "c0ffee")), call(w, "c")}
+			shut(t, w)
+			expect(t, d.copyOf(true), trusting(receipts...), "", "*")
+		})
+	}
+}
+
+func TestNoCallIsRecordedUnderAnUnrecordedPolicy(t *testing.T) {
+	d := newDisk()
+	w := newWriter(d, Options{})
+	w.Preamble(Record{Type: "policy", Call: "1"})
+	must(w.Commit(decision("a")))
+	changed := Record{Type: "policy", Call: "2"}
+	w.Preamble(changed)
+	d.failWhen(func(op string) bool { return op == "write" })
+	if _, err := w.Append(&changed); !errors.Is(err, errDisk) {
+		t.Fatalf("got %v", err)
+	}
+	d.failWhen(nil)
+	must(w.Commit(decision("b")))
+	shut(t, w)
+	if got := read(d, Filter{}); got != "policy:1 decision:a policy:2 decision:b" {
+		t.Error(got)
+	}
+}
+
 func TestNoRecordWithoutKeyOrRegistration(t *testing.T) {
 	d := newDisk()
 	keyErr, registerErr := errors.New("no key"), errors.New("no store")
