@@ -4,12 +4,15 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/glovebox-mcp/glovebox/internal/jsonscan"
 )
 
 const (
@@ -92,27 +95,8 @@ func peek(message []byte) (e *envelope, refusal any) {
 
 // tooDeep reports whether a message's nesting, or its number of values, is past what may be decoded.
 func tooDeep(message []byte) bool {
-	depth, values, inString := 0, 0, false
-	for i := 0; i < len(message); i++ {
-		switch b := message[i]; {
-		case inString && b == '\\':
-			i++
-		case b == '"':
-			inString = !inString
-		case inString:
-		case b == ',':
-			if values++; values > mostValues {
-				return true
-			}
-		case b == '{' || b == '[':
-			if depth, values = depth+1, values+1; depth > deepestMessage {
-				return true
-			}
-		case b == '}' || b == ']':
-			depth--
-		}
-	}
-	return false
+	err := jsonscan.Check(message, jsonscan.Rules{MaxDepth: deepestMessage, MaxValues: mostValues})
+	return errors.Is(err, jsonscan.ErrTooDeep) || errors.Is(err, jsonscan.ErrTooMany)
 }
 
 // handle processes one message, and gives its answer if it has one.

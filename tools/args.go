@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox-mcp/glovebox/internal/jsonscan"
 	"github.com/glovebox-mcp/glovebox/internal/yamlfile"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/workspace"
@@ -244,59 +245,50 @@ func decodeObject(raw json.RawMessage) (map[string]any, error) {
 
 // decodeJSON refuses a repeated key, which two readers could take differently.
 func decodeJSON(raw []byte) (any, error) {
+	const mostItems = 100 * mostListItems
+	err := jsonscan.Check(raw, jsonscan.Rules{MaxDepth: deepestArgs, MaxValues: mostItems, UniqueKeys: true})
+	repeated, isRepeated := errors.AsType[*jsonscan.RepeatedKeyError](err)
+	switch {
+	case isRepeated:
+		return nil, fmt.Errorf("have the key %.40q twice", repeated.Key)
+	case errors.Is(err, jsonscan.ErrTooDeep):
+		return nil, fmt.Errorf("are nested more than %d deep", deepestArgs)
+	case errors.Is(err, jsonscan.ErrTooMany):
+		return nil, fmt.Errorf("hold more than %d items", mostItems)
+	case err != nil:
+		return nil, fmt.Errorf("are %w", err)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
-	value, err := decodeValue(decoder, 0)
-	if err == nil && decoder.More() {
-		err = errors.New("are not one JSON value")
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, errors.New("are not valid JSON")
 	}
-	return value, err
+	return convertNumbers(value)
 }
 
-func decodeValue(decoder *json.Decoder, depth int) (any, error) {
-	token, err := decoder.Token()
-	if err != nil {
-		return nil, errors.New("are not valid JSON")
-	}
-	if number, isNumber := token.(json.Number); isNumber {
-		if whole, err := number.Int64(); err == nil {
+// convertNumbers makes each json.Number an int64 if it is one, and a float64 otherwise.
+func convertNumbers(value any) (_ any, err error) {
+	switch value := value.(type) {
+	case json.Number:
+		if whole, err := value.Int64(); err == nil {
 			return whole, nil
 		}
-		return number.Float64()
-	}
-	opener, isOpener := token.(json.Delim)
-	if !isOpener {
-		return token, nil
-	}
-	if depth == deepestArgs {
-		return nil, fmt.Errorf("are nested more than %d deep", deepestArgs)
-	}
-	object, list := map[string]any{}, []any{}
-	for count := 0; decoder.More(); count++ {
-		item, err := decodeValue(decoder, depth+1)
-		if err != nil {
-			return nil, err
+		return value.Float64()
+	case []any:
+		for i, item := range value {
+			value[i], err = convertNumbers(item)
+			if err != nil {
+				return nil, err
+			}
 		}
-		if count == 100*mostListItems {
-			return nil, fmt.Errorf("hold more than %d items", count)
-		}
-		if opener == '[' {
-			list = append(list, item)
-			continue
-		}
-		key, _ := item.(string)
-		if _, repeated := object[key]; repeated {
-			return nil, fmt.Errorf("have the key %.40q twice", key)
-		}
-		if object[key], err = decodeValue(decoder, depth+1); err != nil {
-			return nil, err
+	case map[string]any:
+		for key, item := range value {
+			value[key], err = convertNumbers(item)
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
-	if _, err := decoder.Token(); err != nil {
-		return nil, errors.New("are not valid JSON")
-	}
-	if opener == '[' {
-		return list, nil
-	}
-	return object, nil
+	return value, nil
 }

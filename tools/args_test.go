@@ -56,6 +56,26 @@ func TestArgumentsAreUnderstoodBeforeRulesSeeThem(t *testing.T) {
 	}
 }
 
+func TestDecodeJSON(t *testing.T) {
+	value, err := decodeJSON([]byte(`{"a":[9007199254740993,{"b":0.5}],"c":[],"d":"\ud800"}`))
+	want := map[string]any{"a": []any{int64(9007199254740993), map[string]any{"b": 0.5}}, "c": []any{}, "d": "\ufffd"}
+	if err != nil || !reflect.DeepEqual(value, want) {
+		t.Errorf("got %#v, %v", value, err)
+	}
+	for _, c := range [][2]string{
+		{`{"a":`, "are not valid JSON"},
+		{`{} {}`, "are not one JSON value"},
+		{`[{"a":1,"\u0061":2}]`, `have the key "a" twice`},
+		{strings.Repeat("[", 33) + strings.Repeat("]", 33), "are nested more than 32 deep"},
+		{"[" + strings.Repeat("0,", 100_000) + "0]", "hold more than 100000 items"},
+		{`[1e999]`, "out of range"},
+	} {
+		if _, err := decodeJSON([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
+			t.Errorf("%.40s: got %v, want %q", c[0], err, c[1])
+		}
+	}
+}
+
 func TestBadArgumentsNameTheirFault(t *testing.T) {
 	for _, c := range [][3]string{
 		{"run_code", `{}`, "code is required"},
