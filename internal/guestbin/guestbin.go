@@ -71,13 +71,13 @@ func build(ctx context.Context, target, arch string) error {
 	if err := os.CopyFS(work, glovebox.Source); err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, compiler, append(BuildFlags, "-o", "guest", "./cmd/glovebox-guest")...)
+	command := exec.CommandContext(ctx, compiler, append(BuildFlags, "-o", "program", "./cmd/glovebox-guest")...)
 	command.Dir = work
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOFLAGS=", "GOWORK=off")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
-	return os.Rename(filepath.Join(work, "guest"), target)
+	return os.Rename(filepath.Join(work, "program"), target)
 }
 
 func findGo() (string, error) {
