@@ -75,7 +75,7 @@ func (s *steadyReader) Read(p []byte) (int, error) {
 
 // readMessage reads a JSON body within the limits, or else refuses it.
 func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (message []byte, release func(), ok bool) {
-	limit := t.gate.Config.HTTP.MaxBody
+	limit := t.config.MaxBody
 	advice := func() string {
 		return "a message can be at most " + limit.String() + "; send files with PUT /files/PATH"
 	}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"sync"
 
@@ -31,38 +32,37 @@ func newConnection(ctx context.Context, send func(any) error) *connection {
 	return &connection{session: session{id: rand.Text()}, ctx: ctx, send: send, inFlight: make(chan struct{}, mostInFlight)}
 }
 
-// receive handles a request in the background, and anything else at once. done is called when it is over.
-func (s *Server) receive(c *connection, token, transport string, message []byte, done func()) {
-	e, refusal := peek(message)
-	x := &exchange{token: token, transport: transport, notify: c.send}
-	if refusal == nil && e.isRequest() {
-		select {
-		case c.inFlight <- struct{}{}:
-			ctx, cancel := context.WithCancelCause(c.ctx)
-			c.cancels.LoadOrStore(string(e.ID), &cancel)
-			c.handlers.Go(func() {
-				defer done()
-				defer cancel(nil)
-				answer := s.handle(ctx, &c.session, x, e, message)
-				c.cancels.CompareAndDelete(string(e.ID), &cancel)
-				<-c.inFlight
-				if answer != nil && !errors.Is(context.Cause(ctx), errWithdrawn) {
-					_ = c.send(answer)
-				}
-			})
-			return
-		default:
-			refusal = failure(e.ID, mcp.INTERNAL_ERROR, "too many requests are under way on this connection; try again in a second")
-		}
-	}
-	defer done()
-	if refusal == nil {
+// receive handles a request in the background, and anything else at once. done is called when it is over. It
+// never writes to the client itself: a refusal is for the caller to send.
+func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte, done func()) (refusal any) {
+	if !e.isRequest() {
+		defer done()
 		if cancel, open := c.cancels.Load(string(e.Params.RequestID)); open && e.Method == string(mcp.MethodNotificationCancelled) {
 			(*cancel.(*context.CancelCauseFunc))(errWithdrawn)
 		}
-		refusal = s.handle(c.ctx, &c.session, x, e, message)
+		return s.handle(c.ctx, &c.session, x, e, message)
 	}
-	if refusal != nil {
-		_ = c.send(refusal)
+	select {
+	case c.inFlight <- struct{}{}:
+	default:
+		done()
+		return busy(e.ID)
 	}
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	c.cancels.LoadOrStore(string(e.ID), &cancel)
+	c.handlers.Go(func() {
+		defer done()
+		defer cancel(nil)
+		answer := s.handle(ctx, &c.session, x, e, message)
+		c.cancels.CompareAndDelete(string(e.ID), &cancel)
+		<-c.inFlight
+		if answer != nil && !errors.Is(context.Cause(ctx), errWithdrawn) {
+			_ = c.send(answer)
+		}
+	})
+	return nil
+}
+
+func busy(id json.RawMessage) any {
+	return failure(id, mcp.INTERNAL_ERROR, "too many requests are under way on this connection; try again in a second")
 }

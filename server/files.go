@@ -23,7 +23,7 @@ func fileRequest(tool string, r *http.Request, who caller) gate.Request {
 }
 
 func (t *site) upload(w http.ResponseWriter, r *http.Request, who caller) {
-	limit := t.gate.Config.HTTP.MaxUpload
+	limit := t.config.MaxUpload
 	if r.ContentLength > int64(limit) {
 		refuseBody(w, &http.MaxBytesError{}, "a file can be at most "+limit.String())
 		return

@@ -31,7 +31,7 @@ func (t *site) knownHost(header string) bool {
 		return true
 	}
 	own, _ := url.Parse(t.url)
-	return slices.ContainsFunc(append([]string{own.Host}, t.gate.Config.HTTP.Hosts...), func(known string) bool { return hostOnly(known) == host })
+	return slices.ContainsFunc(append([]string{own.Host}, t.config.Hosts...), func(known string) bool { return hostOnly(known) == host })
 }
 
 // sameSite refuses a foreign Host or Origin, and answers the preflights of the origins that are listed.
@@ -42,7 +42,7 @@ func (t *site) sameSite(next http.Handler) http.Handler {
 			return
 		}
 		if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
-			if !slices.ContainsFunc(t.gate.Config.HTTP.Origins, func(listed string) bool { return strings.EqualFold(strings.TrimSuffix(listed, "/"), origin) }) {
+			if !slices.ContainsFunc(t.config.Origins, func(listed string) bool { return strings.EqualFold(strings.TrimSuffix(listed, "/"), origin) }) {
 				refuse(w, http.StatusForbidden, "forbidden", "this Origin is not allowed; the operator can add it to http.origins")
 				return
 			}
@@ -68,7 +68,7 @@ type caller struct {
 
 // urlFor is the server's address as this client knows it. The Host has passed sameSite.
 func (t *site) urlFor(r *http.Request) string {
-	if t.gate.Config.HTTP.URL != "" {
+	if t.config.URL != "" {
 		return t.url
 	}
 	return t.peers.scheme + "://" + r.Host

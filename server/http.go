@@ -41,9 +41,9 @@ func (s *Server) ServeRemote(ctx context.Context, listener net.Listener, certifi
 	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
 	s.peers = newPeers(certificate)
-	t := &site{Server: s, stopping: ctx, url: strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.gate.Config.HTTP.URL, s.peers.scheme+"://"+listener.Addr().String()), "/"), "/mcp"),
+	t := &site{Server: s, stopping: ctx, url: strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.config.URL, s.peers.scheme+"://"+listener.Addr().String()), "/"), "/mcp"),
 		loopback: listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
-		modern:   mcpserver.NewStreamableHTTPServer(s.protocol, mcpserver.WithStateLess(true), mcpserver.WithDisableLocalhostProtection(true), mcpserver.WithMaxRequestBodyBytes(int64(s.gate.Config.HTTP.MaxBody)))}
+		modern:   mcpserver.NewStreamableHTTPServer(s.protocol, mcpserver.WithStateLess(true), mcpserver.WithDisableLocalhostProtection(true), mcpserver.WithMaxRequestBodyBytes(int64(s.config.MaxBody)))}
 	web := &http.Server{
 		Handler: t.routes(), ReadHeaderTimeout: stallPatience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls }, ErrorLog: log.New(s.gate.Log, "", 0),
@@ -61,7 +61,7 @@ func (s *Server) ServeRemote(ctx context.Context, listener net.Listener, certifi
 	}
 	t.draining.Store(true)
 	s.gate.Log.Info().Msg("draining")
-	patience, cancel := context.WithTimeout(calls, s.gate.Config.HTTP.Drain.D())
+	patience, cancel := context.WithTimeout(calls, s.config.Drain.D())
 	defer cancel()
 	if web.Shutdown(patience) != nil {
 		// Cancelled calls still get their outcome and their reply.

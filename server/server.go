@@ -15,6 +15,7 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"github.com/glovebox-mcp/glovebox/gate"
+	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/tools"
 	"github.com/glovebox-mcp/glovebox/workspace"
 )
@@ -25,6 +26,7 @@ const instructions = "Glovebox runs code and file operations in an isolated Linu
 // Server is safe for concurrent use.
 type Server struct {
 	gate     *gate.Gate
+	config   config.HTTP
 	protocol *mcpserver.MCPServer
 	peers    *peers
 }
@@ -46,7 +48,7 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 
 // New makes a server in front of a gate.
 func New(g *gate.Gate, version string) *Server {
-	s := &Server{gate: g}
+	s := &Server{gate: g, config: g.Config.HTTP}
 	hooks := &mcpserver.Hooks{}
 	hooks.AddBeforeCallTool(func(ctx context.Context, _ any, request *mcp.CallToolRequest) {
 		exchangeOf(ctx).tool, request.Params.Name = request.Params.Name, anyTool

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ const (
 	deepestMessage = 64
 	// mostValues bounds decoding, where a value of two bytes takes dozens.
 	mostValues = 100_000
+	// maxEchoedID keeps refusals small, since they may queue.
+	maxEchoedID = 1 << 10
 	// answerPatience is how long a question waits for the client's user.
 	answerPatience = 10 * time.Minute
 )
@@ -74,14 +77,26 @@ type envelope struct {
 
 func (e *envelope) isRequest() bool { return e.Method != "" && e.ID != nil }
 
+// findID gives the id of a request that can't be decoded, from its two ends, or nil.
+func findID(head, tail []byte) json.RawMessage {
+	id := jsonscan.Member(head, tail, "id")
+	if id == nil || !strings.ContainsRune(`"-0123456789`, rune(id[0])) {
+		return nil
+	}
+	return id
+}
+
 func failure(id json.RawMessage, code int, message string) any {
+	if len(id) > maxEchoedID {
+		id = nil
+	}
 	return map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "error": map[string]any{"code": code, "message": message}}
 }
 
 // peek reads a message's envelope, or else gives the error to answer with.
 func peek(message []byte) (e *envelope, refusal any) {
 	if tooDeep(message) {
-		return nil, failure(nil, mcp.INVALID_REQUEST, "the message is nested more than 64 deep, or holds more than 100,000 values")
+		return nil, failure(findID(message, message), mcp.INVALID_REQUEST, "the message is nested more than 64 deep, or holds more than 100,000 values")
 	}
 	e = &envelope{}
 	if err := json.Unmarshal(message, e); err != nil && e.Method == "" {

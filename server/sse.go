@@ -87,7 +87,15 @@ func (t *site) postToStream(w http.ResponseWriter, r *http.Request, who caller) 
 		defer s.posting.RUnlock()
 		if s.ctx.Err() == nil {
 			s.latest.Store(&who)
-			t.receive(s.connection, who.token, "sse", message, release)
+			e, refusal := peek(message)
+			if refusal == nil {
+				refusal = t.receive(s.connection, &exchange{token: who.token, transport: "sse", notify: s.send}, e, message, release)
+			} else {
+				release()
+			}
+			if refusal != nil {
+				_ = s.send(refusal)
+			}
 			w.WriteHeader(http.StatusAccepted)
 			return
 		}

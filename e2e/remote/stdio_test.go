@@ -1,35 +1,78 @@
 package remote
 
 import (
+	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
 )
 
-func rawStdio(t *testing.T, h *testkit.Host) (say func(string), out lines) {
-	server := h.Command("serve")
-	in, err := server.StdinPipe()
+// stdioServer is a server whose output nothing reads yet.
+type stdioServer struct {
+	*exec.Cmd
+	t      *testing.T
+	in     io.WriteCloser
+	out    *os.File
+	exited chan struct{}
+}
+
+func startStdio(t *testing.T, h *testkit.Host) *stdioServer {
+	s := &stdioServer{Cmd: h.Command("serve"), t: t, exited: make(chan struct{})}
+	in, err := s.StdinPipe()
 	testkit.Check(t, err)
-	stdout, err := server.StdoutPipe()
+	out, stdout, err := os.Pipe()
 	testkit.Check(t, err)
-	testkit.Check(t, server.Start())
+	defer stdout.Close()
+	s.in, s.out, s.Stdout = in, out, stdout
+	testkit.Check(t, s.Start())
+	go func() {
+		defer close(s.exited)
+		_ = s.Wait()
+	}()
 	t.Cleanup(func() {
+		defer out.Close()
 		in.Close()
-		if err := server.Wait(); err != nil {
-			t.Errorf("at the end of its input, the server gave %v", err)
-		}
+		s.awaitExit()
 	})
-	say = func(text string) {
-		_, err := io.WriteString(in, text+"\n")
-		testkit.Check(t, err)
+	return s
+}
+
+func (s *stdioServer) say(text string) {
+	_, err := io.WriteString(s.in, text+"\n")
+	testkit.Check(s.t, err)
+}
+
+func (s *stdioServer) awaitExit() {
+	select {
+	case <-s.exited:
+	case <-time.After(patience):
+		_ = s.Process.Kill()
+		<-s.exited
 	}
-	out = readLines(t, stdout, "")
-	say("\ufeff" + initialize + "\r\n")
+	if !s.ProcessState.Success() {
+		s.t.Errorf("the server did not exit cleanly by itself: %v", s.ProcessState)
+	}
+}
+
+func (s *stdioServer) initialize() lines {
+	out := readLines(s.t, s.out, "")
+	s.say("\ufeff" + initialize + "\r\n")
 	out.next("serverInfo")
-	return say, out
+	return out
+}
+
+func rawStdio(t *testing.T, h *testkit.Host) (say func(string), out lines) {
+	s := startStdio(t, h)
+	return s.say, s.initialize()
 }
 
 func TestStdioSurvivesBadLines(t *testing.T) {
@@ -44,12 +87,105 @@ func TestStdioSurvivesBadLines(t *testing.T) {
 		{`{"jsonrpc":"2.0","id":1,` + write(200<<10) + `}`, `"id":1`, `"status":"ok"`},
 		{`{"jsonrpc":"2.0","id":2,` + write(8<<20) + `}`, `"id":2`, "larger than 256KiB"},
 		{`{` + write(300<<10) + `,"jsonrpc":"2.0","id":"last"}`, `"id":"last"`, "larger than 256KiB"},
+		{`{` + write(300<<10) + `,"id":"a b","jsonrpc":"2.0"}`, `"id":"a b"`, "larger than 256KiB"},
 		{"not json", "-32700"},
 		{strings.Repeat("[", 1000), "nested"},
 		{`{"jsonrpc":"2.0","id":"unasked","result":{"action":"accept"}}` + "\n" + ping, `"id":"ping"`},
 	} {
 		say(c[0])
 		out.next(c[1:]...)
+	}
+}
+
+func TestARequestRefusedForItsNestingKeepsItsID(t *testing.T) {
+	t.Parallel()
+	say, out := rawStdio(t, testkit.NewHost(t, testkit.Native))
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for _, value := range []string{nested(100), nested(100_000), "[" + strings.Repeat("0,", 200_000) + "0]"} {
+		call := `"method":"tools/call","params":{"name":"run_code","arguments":{"id":0,"code":` + value + `}}`
+		say(`{"jsonrpc":"2.0","id":7,` + call + `}`)
+		out.next(`"id":7`, "-32600", "nested")
+		say(`{` + call + `,"id":"last","jsonrpc":"2.0"}`)
+		out.next(`"id":"last"`, "-32600", "nested")
+	}
+}
+
+func TestThirtyLargeWritesAtOnceOnStdio(t *testing.T) {
+	testkit.Need(t, runtime.GOOS == "linux", "Linux, to read a process's peak memory")
+	s := startStdio(t, testkit.NewHost(t, testkit.Native))
+	out := s.initialize()
+	content := strings.Repeat("123456789 ", 1_000_000)
+	write := func(id int) {
+		s.say(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"write_file","arguments":{"path":"f%d","content":"%s"}}}`, id, id%3, content))
+	}
+	const writes = 30
+	for id := range writes {
+		write(id)
+	}
+	for written, refused := 0, 0; written < writes; {
+		line := out.next()
+		// On a machine slow enough to look stalled, a write is refused.
+		if strings.Contains(line, "try again") && refused < writes {
+			var reply struct{ ID int }
+			testkit.Check(t, json.Unmarshal([]byte(line), &reply))
+			refused++
+			write(reply.ID)
+			continue
+		}
+		holds(t, line, `"status":"ok"`)
+		written++
+	}
+	peak := testkit.Kilobytes(s.Process.Pid, "VmHWM") / 1024
+	t.Logf("peak memory: %.0f MiB", peak)
+	if peak > 600 {
+		t.Error("the server held too many of the writes at once")
+	}
+}
+
+func TestStdioCancelsBehindLargeCalls(t *testing.T) {
+	t.Parallel()
+	say, out := rawStdio(t, testkit.NewHost(t, testkit.Native))
+	for id := 1; id <= 5; id++ {
+		say(shellCall(id, "sleep 600", strings.Repeat(" ", 10<<20)))
+	}
+	out.next(`"id":4`, "too many requests")
+	out.next(`"id":5`, "too many requests")
+	for id := 1; id <= 3; id++ {
+		say(cancellation(id, ""))
+	}
+	testkit.Eventually(t, patience, "a large call gets through", func() bool {
+		say(shellCall(6, "echo free", strings.Repeat(" ", 10<<20)))
+		return strings.Contains(out.next(`"id":6`), `"stdout":"free\n"`)
+	})
+}
+
+func TestAStdioClientStopsReadingAndLeaves(t *testing.T) {
+	for name, leave := range map[string]func(*stdioServer) error{
+		"closes its output": func(s *stdioServer) error { return s.in.Close() },
+		"closes its input":  func(s *stdioServer) error { return s.out.Close() },
+		"sends SIGTERM":     func(s *stdioServer) error { return s.Process.Signal(syscall.SIGTERM) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := testkit.NewHost(t, testkit.Native)
+			s := startStdio(t, h)
+			s.say(initialize)
+			_, err := bufio.NewReader(s.out).ReadString('\n')
+			testkit.Check(t, err)
+			// Both the answers and the refusals are more than a pipe holds.
+			for id := range 100 {
+				s.say(fmt.Sprintf(`{"jsonrpc":"2.0","id":"%d%s","method":"ping"}`, id, strings.Repeat("x", 4<<10)))
+			}
+			s.say(shellCall(1, "sleep 600", ""))
+			testkit.Eventually(t, patience, "the call is under way", func() bool { return len(h.Records("decision")) > 0 })
+			s.say(strings.Repeat("not json\n", 900))
+			testkit.Check(t, leave(s))
+			s.awaitExit()
+			if len(h.Records("outcome")) != 1 {
+				t.Error("the call has no outcome")
+			}
+			h.Must("audit", "verify")
+		})
 	}
 }
 
