@@ -93,12 +93,13 @@ type File struct {
 
 // Sandbox says where a call ran. Mounts maps names to modes.
 type Sandbox struct {
-	Name    string            `json:"name,omitempty"`
-	ID      string            `json:"id,omitempty"`
-	Backend string            `json:"backend,omitempty"`
-	Image   string            `json:"image,omitempty"`
-	Labels  []string          `json:"labels,omitempty"`
-	Mounts  map[string]string `json:"mounts,omitempty"`
+	Name      string            `json:"name,omitempty"`
+	Workspace string            `json:"workspace,omitempty"`
+	ID        string            `json:"id,omitempty"`
+	Backend   string            `json:"backend,omitempty"`
+	Image     string            `json:"image,omitempty"`
+	Labels    []string          `json:"labels,omitempty"`
+	Mounts    map[string]string `json:"mounts,omitempty"`
 }
 
 // Record is one line of the log. The Writer sets Version, Chain, Seq, Time, Prev and Hash.

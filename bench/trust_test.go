@@ -24,7 +24,7 @@ import (
 func BenchmarkTokenAndRules(b *testing.B) {
 	cfg := config.Default()
 	cfg.Home = b.TempDir()
-	home, err := state.Open(b.Context(), cfg)
+	home, err := state.Open(b.Context(), cfg, func(what string, err error) { b.Errorf("%s: %v", what, err) })
 	testkit.Check(b, err)
 	defer home.Close()
 	key, err := home.TokenKeys.Signer()
@@ -55,7 +55,7 @@ func BenchmarkTokenAndRules(b *testing.B) {
 	check := func(token string) {
 		a, err := verifier.Verify(token)
 		testkit.Check(b, err)
-		testkit.Check(b, home.Store.Standing(b.Context(), a.Subject, a.IssuedAt, workspace.LinkIDs(a)))
+		testkit.Check(b, home.Store.Standing(b.Context(), a))
 		input := tool.Input(args)
 		input.Caller = policies.Caller{Issuer: a.Issuer, Subject: a.Subject, Holders: a.Holders}
 		if decision := policy.Decide(&input); decision.Effect != policies.Allow || len(a.Links) != 3 {

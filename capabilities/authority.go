@@ -28,9 +28,20 @@ type Authority struct {
 	Expires    time.Time `json:"expires"`
 	Delegable  bool      `json:"delegable"`
 	Owner      string    `json:"owner"` // see OwnerOf
+	// KeyID names the key that signed the root. It is "" for an authority that is not from a capability token.
+	KeyID string `json:"-"`
 }
 
-// OwnerOf returns the 32 hex digits that name whose sandboxes, jobs and checkpoints a caller uses.
+// LinkIDs lists the links' ids, the root first.
+func (a *Authority) LinkIDs() []string {
+	ids := make([]string, len(a.Links))
+	for i, link := range a.Links {
+		ids[i] = link.ID
+	}
+	return ids
+}
+
+// OwnerOf returns the 32 hex digits that name a caller with one exact grant. Approvals belong to it.
 // Times and link IDs play no part, so a renewed token keeps its owner. Each narrowing adds a holder,
 // named or not, so a narrowed token never has its parent's.
 func OwnerOf(issuer, subject string, holders []string, g Grant, conditions []string) string {

@@ -29,7 +29,6 @@ type keyFunc func(kid string) (ed25519.PublicKey, bool)
 type chain struct {
 	*Authority
 	audience []string
-	kid      string
 	signer   ed25519.PublicKey  // of the root
 	next     ed25519.PrivateKey // nil unless delegable
 }
@@ -106,7 +105,6 @@ func (c *chain) readRoot(text string, keys keyFunc) (next ed25519.PublicKey, err
 	if err != nil {
 		return nil, err
 	}
-	c.kid = s.kid
 	if keys != nil {
 		var known bool
 		if c.signer, known = keys(s.kid); !known {
@@ -121,7 +119,7 @@ func (c *chain) readRoot(text string, keys keyFunc) (next ed25519.PublicKey, err
 		return nil, err
 	}
 	c.audience = claims.Audience
-	c.Authority = &Authority{Issuer: claims.Issuer, Subject: claims.Subject, IssuedAt: fromSeconds(claims.IssuedAt)}
+	c.Authority = &Authority{KeyID: s.kid, Issuer: claims.Issuer, Subject: claims.Subject, IssuedAt: fromSeconds(claims.IssuedAt)}
 	c.extend(s.id(), &claims.common)
 	return claims.nextKey(), nil
 }

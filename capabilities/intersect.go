@@ -46,8 +46,14 @@ func (g Grant) narrowedBy(link Grant) Grant {
 	return g
 }
 
-// covers names the first thing that link asks for and g lacks. Safety doesn't rest on it: it only
-// tells a holder at once what the intersection would drop in silence.
+// Covers reports whether g grants all that other does. Limits and budgets play no part.
+func (g Grant) Covers(other Grant) bool {
+	other.Limits, other.Budget = Limits{}, Budget{}
+	return g.covers(other) == nil
+}
+
+// covers names the first thing that link asks for and g lacks. When a token is narrowed,
+// it tells the holder at once what the intersection would drop in silence.
 func (g Grant) covers(link Grant) error {
 	lacks := func(kind string, what any) error {
 		return fmt.Errorf("the token does not grant %s %v, so it can't pass that on; ask for less, or mint a new token", kind, what)

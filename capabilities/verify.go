@@ -24,7 +24,6 @@ type Verifier struct {
 
 type verified struct {
 	authority *Authority
-	kid       string
 	signer    ed25519.PublicKey
 	bytes     int
 }
@@ -46,7 +45,7 @@ func (v *Verifier) Verify(token string) (*Authority, error) {
 	entry, ok := v.seen[hash]
 	v.mu.RUnlock()
 	if ok {
-		if key, known := v.key(entry.kid); !known || !key.Equal(entry.signer) {
+		if key, known := v.key(entry.authority.KeyID); !known || !key.Equal(entry.signer) {
 			return nil, fmt.Errorf("%w: %w", ErrInvalid, errUnknownKey)
 		}
 	} else {
@@ -57,13 +56,19 @@ func (v *Verifier) Verify(token string) (*Authority, error) {
 		if c.Issuer != v.issuer || !slices.Contains(c.audience, v.audience) {
 			return nil, fmt.Errorf("%w: this server takes tokens with issuer %q and audience %q", ErrInvalid, v.issuer, v.audience)
 		}
-		entry = verified{c.Authority, c.kid, c.signer, len(token)}
+		entry = verified{c.Authority, c.signer, len(token)}
 		v.remember(hash, entry)
 	}
 	if err := entry.authority.checkExpiry(time.Now()); err != nil {
 		return nil, err
 	}
 	return entry.authority, nil
+}
+
+// Trusts reports whether the key behind an authority that Verify gave is still accepted.
+func (v *Verifier) Trusts(a *Authority) bool {
+	_, known := v.key(a.KeyID)
+	return known
 }
 
 // remember makes room in the map's own random order, so that a hit needs no bookkeeping.

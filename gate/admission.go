@@ -8,9 +8,22 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/tools"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 const longestQueueing = 15 * time.Second
+
+// admit waits for the call's place.
+func (c *call) admit(ctx context.Context) (err error) {
+	tenant := workspace.Tenant(c.authority)
+	if err = c.ledger.hasRoom(tenant); err == nil {
+		c.release, err = c.admission.enter(ctx, tenant, c.tool.Urgent)
+		if err == nil && c.admission.crowds(tenant) {
+			time.Sleep(backlogPause)
+		}
+	}
+	return c.keepApproval(ctx, err)
+}
 
 // admission bounds the calls under way. Callers that wait take turns, so a flood delays only its sender.
 type admission struct {

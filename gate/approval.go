@@ -156,9 +156,8 @@ func (c *call) approvedBy(on string) []audit.Approval {
 }
 
 func (c *call) summary() string {
-	if c.tool.Name == "request_access" {
-		hosts, _ := c.args["hosts"].([]string)
-		return fmt.Sprintf("%s asks for %s, for %d minutes", c.authority.Subject, cmp.Or(strings.Join(hosts, ", "), "the mount "+c.args.Text("mount")), c.args["minutes"])
+	if c.tool.Summary != nil {
+		return c.authority.Subject + " " + c.tool.Summary(c.args)
 	}
 	return c.authority.Subject + " calls " + c.tool.Name
 }

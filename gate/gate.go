@@ -1,6 +1,6 @@
 // Package gate is the one path that every call takes, from every transport and from the command line.
 //
-// Any error refuses the call, and refusals are recorded too. The decision is on disk before anything runs, and
+// The stages are listed in Call, and each has a file. Any error refuses the call, and refusals are recorded too. The decision is on disk before anything runs, and
 // the outcome is written before the reply.
 package gate
 
@@ -35,8 +35,8 @@ type Request struct {
 	Answer *Answer
 	// Unreachable names a replica that did not answer, whose sandbox this one may take over.
 	Unreachable string `json:"-"`
-	// Patient is set when the caller waits for a job however long it takes.
-	Patient  bool                                      `json:"-"`
+	// Once is set when the caller makes this one call, and waits for its job however long it takes.
+	Once     bool                                      `json:"-"`
 	Progress func(message string)                      `json:"-"`
 	Upload   io.Reader                                 `json:"-"`
 	Download func(content io.Reader, size int64) error `json:"-"`
@@ -54,7 +54,7 @@ type Reply struct {
 	RetryAfter time.Duration
 	// Question, when set, is to be put to the client's user, and the call made again with the Answer.
 	Question *Question
-	// Elsewhere, when set, is all of the reply: the replica that holds the sandbox, and must get the call.
+	// Elsewhere, when set, is all of the reply: the replica that holds the workspace, and must get the call.
 	Elsewhere *workspace.Replica `json:"-"`
 
 	tools []*tools.Tool
@@ -69,15 +69,21 @@ func (g *Gate) Call(ctx context.Context, request Request) (reply *Reply) {
 
 	refusal := c.stages(ctx,
 		stage{"token", c.authenticate},
+		stage{"grant", c.checkGrant},
 		stage{"decode", c.decode},
 		stage{"route", c.route},
-		stage{"grant", c.checkGrant},
-		stage{"policy", c.checkPolicy},
-		stage{"admission", c.admit},
-		stage{"budget", c.spend},
 	)
 	if c.elsewhere != nil {
-		return &Reply{Elsewhere: c.elsewhere}
+		return &Reply{Elsewhere: c.elsewhere} // that replica decides and records
+	}
+	if refusal == nil {
+		refusal = c.stages(ctx,
+			stage{"workspace", c.openWorkspace},
+			stage{"conditions", c.checkConditions},
+			stage{"policy", c.checkPolicy},
+			stage{"admission", c.admit},
+			stage{"budget", c.spend},
+		)
 	}
 	if err := c.recordDecision(ctx, refusal); err != nil {
 		return c.unrecorded(err, "nothing was run")
@@ -111,7 +117,7 @@ type call struct {
 	rule      string
 	release   func()
 	decision  audit.Position
-	visit     *workspace.Visit
+	work      *workspace.Call
 	flags     []string
 	question  *Question
 	elsewhere *workspace.Replica
@@ -142,10 +148,10 @@ func (c *call) stages(ctx context.Context, stages ...stage) *refusal {
 func (c *call) run(ctx context.Context) *tools.Result {
 	ctx, end := c.Telemetry.Span(ctx, "run")
 	defer end()
-	c.visit = c.Warden.Enter(workspace.Claim{Authority: c.authority, Scope: c.scope, Name: c.input.Sandbox.Name, Withheld: c.withheld, Witness: c})
-	work := &tools.Call{ID: c.id, Began: c.began, Args: c.args, Visit: c.visit, Decider: c, Sanitizer: c.sanitizer,
+	c.work.Begin(workspace.Terms{Witness: c, Withheld: c.withheld, Once: c.Once})
+	work := &tools.Call{ID: c.id, Began: c.began, Args: c.args, Workspace: c.work, Decider: c, Sanitizer: c.sanitizer,
 		Progress: c.Progress, Upload: c.Upload, Download: c.Download}
-	if c.Patient {
+	if c.Once {
 		work.Began = c.began.Add(c.scope.Limits.MaxTimeout.D())
 	}
 	if work.Progress == nil {
@@ -155,7 +161,11 @@ func (c *call) run(ctx context.Context) *tools.Result {
 	if err != nil {
 		result = c.failed(ctx, err)
 	}
-	result.Notices = append(c.visit.Leave(ctx), result.Notices...)
+	notices, err := c.work.Finish(ctx)
+	if err != nil {
+		result.Status, result.Message = tools.Unavailable, "the call ran, but what it changed could not be saved: "+err.Error()
+	}
+	result.Notices = append(notices, result.Notices...)
 	return result
 }
 
@@ -177,6 +187,9 @@ func (c *call) fault(cause any) error {
 func (c *call) finish(reply **Reply) {
 	if cause := recover(); cause != nil {
 		*reply = c.plainReply(tools.Unavailable, c.fault(cause).Error())
+	}
+	if c.work != nil {
+		c.work.Close()
 	}
 	if c.release != nil {
 		c.release()

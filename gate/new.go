@@ -41,8 +41,8 @@ type Options struct {
 // Gate is safe for concurrent use.
 type Gate struct {
 	Options
-	Config *config.Config
-	Warden *workspace.Warden
+	Config     *config.Config
+	Workspaces *workspace.Manager
 
 	set        *tools.Set
 	policy     *policies.Live
@@ -53,6 +53,7 @@ type Gate struct {
 	admission  *admission
 	ledger     *ledger
 	own        ownToken
+	violations violations
 	closing    sync.Once
 }
 
@@ -95,8 +96,8 @@ func New(options Options) (*Gate, error) {
 		return nil, err
 	}
 	g.State.Log.Preamble(g.configRecord(), g.policyRecord(g.policy.Current()))
-	g.Warden = workspace.New(workspace.Options{Config: c, Store: g.State.Store, Proxy: proxy, Log: g.Log, Server: g.Server, Backend: g.Backend, Remote: g.Remote})
-	g.Telemetry.Gauges(g.Warden.Counts)
+	g.Workspaces = workspace.New(workspace.Options{Config: c, Store: g.State.Store, Proxy: proxy, Log: g.Log, Server: g.Server, Backend: g.Backend, Standing: g.standing, Remote: g.Remote})
+	g.Telemetry.Gauges(g.Workspaces.Counts)
 	return g, nil
 }
 
@@ -172,7 +173,7 @@ func (g *Gate) policyChanged(p *policies.Policy, broken error) error {
 // Close ends every sandbox, and writes what was only counted so far.
 func (g *Gate) Close() {
 	g.closing.Do(func() {
-		g.Warden.Close()
+		g.Workspaces.Close()
 		g.provider.Close()
 		g.ledger.flush()
 	})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/audit"
+	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/tools"
 	"github.com/glovebox-mcp/glovebox/workspace"
@@ -89,6 +90,9 @@ func (c *call) sandboxRecord() *audit.Sandbox {
 		return nil
 	}
 	record := &audit.Sandbox{Name: c.storable(s.Name), Backend: s.Backend, Labels: s.Labels, Mounts: map[string]string{}}
+	if c.work != nil {
+		record.Workspace = c.work.ID()
+	}
 	for _, mount := range s.Mounts {
 		record.Mounts[mount.Name] = mount.Mode
 	}
@@ -113,7 +117,7 @@ func (c *call) recordDecision(ctx context.Context, r *refusal) (err error) {
 		if len(a.Conditions) > 0 {
 			grant.When = "(" + strings.Join(a.Conditions, ") && (") + ")"
 		}
-		record.Caller.Holders, record.Caller.Links = a.Holders, workspace.LinkIDs(a)
+		record.Caller.Holders, record.Caller.Links = a.Holders, a.LinkIDs()
 		record.Caller.Grant, _ = json.Marshal(grant)
 	}
 	record.Args, record.ArgsMasked = c.recordedArgs()
@@ -164,12 +168,12 @@ func (c *call) resultRecord(kind string, result *tools.Result) *audit.Record {
 
 func (c *call) recordOutcome(result *tools.Result, reply *Reply) error {
 	if result.Reported != nil && result.Reported.Resources != nil {
-		result.Reported.Resources.CPUMS = c.visit.CPU.Milliseconds()
+		result.Reported.Resources.CPUMS = c.work.CPU().Milliseconds()
 	}
 	record := c.resultRecord("outcome", result)
 	record.Status, record.Flags = string(reply.Status), c.flags
 	record.DurationMS, record.OutputHash = float64(time.Since(c.began).Microseconds())/1000, reply.hash()
-	if box := c.visit.Box(); box != nil {
+	if box := c.work.Box(); box != nil {
 		record.Sandbox = &audit.Sandbox{ID: box.ID, Backend: box.Backend, Image: box.Image}
 	}
 	if reply.Status == tools.Limit || reply.Status == tools.Timeout {
@@ -180,7 +184,7 @@ func (c *call) recordOutcome(result *tools.Result, reply *Reply) error {
 		reply.Receipt, err = c.State.Log.Receipt(c.decision, c.id, record.Status, record.OutputHash)
 	}
 	if keep := c.Config.Audit.KeepOutput; keep > 0 && !c.withheld && err == nil {
-		c.State.Store.KeepOutput(c.id, c.authority.Subject, reply.Text, time.Now().Add(keep.D()))
+		c.State.Store.KeepOutput(c.id, store.CallerOf(c.authority), reply.Text, time.Now().Add(keep.D()))
 	}
 	return err
 }

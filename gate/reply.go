@@ -56,10 +56,10 @@ func (c *call) sanitize(ctx context.Context, result *tools.Result) *Reply {
 func (c *call) addEffects(result *tools.Result) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.tool.Name != "fetch_url" {
+	if !c.tool.ReportsRefusals {
 		result.Notices = append(result.Notices, c.hints...)
 	}
-	if !slices.ContainsFunc(result.Fields, func(f tools.Field) bool { return f.Name == "stdout" }) {
+	if !result.HasEffects {
 		return
 	}
 	var e audit.Effects
@@ -168,8 +168,8 @@ func (c *call) renderField(field tools.Field, report *sanitize.Report) (value an
 		joined.WriteString(c.sanitizer.Excerpt(string(e.Bytes), e.From, e.To, text.Terminal, report))
 		room -= len(label) + e.To - e.From
 	}
-	if line = joined.String(); field.Name == "stderr" && line != "" {
-		return line, "[stderr]\n" + line
+	if line = joined.String(); text.Heading != "" && line != "" {
+		return line, text.Heading + "\n" + line
 	}
 	return line, line
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/store"
@@ -30,8 +28,7 @@ func (g *Gate) verify(ctx context.Context, token string) (*capabilities.Authorit
 		a, err = g.verifier.Verify(token)
 	}
 	if err == nil {
-		err = g.State.Store.Standing(ctx, a.Subject, a.IssuedAt, workspace.LinkIDs(a))
-		if err != nil && !errors.Is(err, store.ErrRevoked) && !errors.Is(err, store.ErrSuspended) {
+		if err = g.State.Store.Standing(ctx, a); err != nil && !withdrawn(err) {
 			return a, err
 		}
 	}
@@ -39,6 +36,22 @@ func (g *Gate) verify(ctx context.Context, token string) (*capabilities.Authorit
 		return a, &refusal{status: tools.Denied, rule: "token", message: ErrUnauthenticated.Error() + ": " + err.Error(), cause: errors.Join(ErrUnauthenticated, err)}
 	}
 	return a, nil
+}
+
+func withdrawn(err error) bool {
+	return errors.Is(err, store.ErrRevoked) || errors.Is(err, store.ErrSuspended)
+}
+
+// standing checks again a token that was verified earlier, for code that still runs under it.
+func (g *Gate) standing(ctx context.Context, a *capabilities.Authority) error {
+	if a.KeyID != "" && !g.verifier.Trusts(a) {
+		return &workspace.Refusal{Reason: "the key that signed the token was withdrawn; get a new token"}
+	}
+	err := g.State.Store.Standing(ctx, a)
+	if withdrawn(err) {
+		return &workspace.Refusal{Reason: err.Error()}
+	}
+	return err
 }
 
 // Authenticate checks a token for a request that is not a call, and records a refusal as it would a call's.
@@ -70,6 +83,10 @@ func (c *call) authenticate(ctx context.Context) error {
 	return nil
 }
 
+func (c *call) caller() workspace.Caller {
+	return workspace.Caller{Authority: c.authority, SelfSigned: c.own.signed(c.authority), Client: c.Client}
+}
+
 func (c *call) readsUsage() bool {
 	return c.policy.ReadsUsage() || slices.ContainsFunc(c.authority.Conditions, c.conditions.ReadsUsage)
 }
@@ -83,28 +100,4 @@ func (g *Gate) scopeOf(ctx context.Context, a *capabilities.Authority) (*workspa
 		}
 	}
 	return workspace.NewScope(g.Config, a.Grant, approved), nil
-}
-
-type ownToken struct {
-	mu      sync.Mutex
-	token   string
-	renewAt time.Time
-}
-
-// OwnToken is the token that the server signs for itself, with all that the config offers.
-func (g *Gate) OwnToken() (string, error) {
-	const lifetime = 30 * 24 * time.Hour
-	g.own.mu.Lock()
-	defer g.own.mu.Unlock()
-	if _, err := g.verifier.Verify(g.own.token); err == nil && time.Now().Before(g.own.renewAt) {
-		return g.own.token, nil
-	}
-	key, err := g.State.TokenKeys.Signer()
-	if err != nil {
-		return "", err
-	}
-	g.own.renewAt = time.Now().Add(lifetime / 2)
-	g.own.token, err = capabilities.Mint(key, capabilities.Claims{
-		Issuer: g.Config.Tokens.Issuer, Audience: g.Config.Tokens.Audience, Subject: "local", TTL: lifetime, Grant: g.Config.Offer()})
-	return g.own.token, err
 }

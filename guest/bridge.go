@@ -32,7 +32,7 @@ func (g *guest) listenForProxy() error {
 					return
 				}
 				defer conn.Close()
-				if stream, err := g.announce(wire.Event{Proxy: true}); err == nil {
+				if stream, err := g.announce(g.proxyEvent(conn)); err == nil {
 					splice(stream, conn)
 				}
 			}()

@@ -105,6 +105,6 @@ func (g *guest) checkDecoys() {
 		}
 	}
 	if opened != "" {
-		g.trip("decoy", "opening "+opened)
+		g.trip(0, "decoy", "opening "+opened)
 	}
 }

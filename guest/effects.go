@@ -16,7 +16,7 @@ import (
 )
 
 // observer gathers what jobs do. File events go to every job that is running; programs and connections go to
-// the job that made them, or else to the next one that ends.
+// the job that made them. What can't be put to any job goes to the next one that ends.
 type observer struct {
 	mu      sync.Mutex
 	tree    *watch.Tree
@@ -158,17 +158,31 @@ func (o *observer) end(e *effects) wire.Effects {
 	return seen
 }
 
-// note adds an item to one list of the job that has this tag.
-func (o *observer) note(tag uint64, item string, list func(*effects) *[]string) {
+// startAfresh watches the files that the host has put in place, and forgets their arrival.
+func (o *observer) startAfresh() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.tree != nil {
+		o.tree.Rescan()
+	}
+	o.strays = effects{}
+}
+
+// note adds an item to one list of the job that has this tag, whether it is running or has left processes behind.
+func (g *guest) note(tag uint64, item string, list func(*effects) *[]string) {
 	if tag == idleTag {
 		return
 	}
+	o := &g.observer
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	e := cmp.Or(o.running[tag], &o.strays)
-	e.add(list(e), item)
+	if e := o.running[tag]; e != nil {
+		e.add(list(e), item)
+	} else if !g.accounts.noteLate(tag, item, list) {
+		o.strays.add(list(&o.strays), item)
+	}
 }
 
-func (o *observer) program(tag uint64, name string) {
-	o.note(tag, name, func(e *effects) *[]string { return &e.programs })
+func (g *guest) noteProgram(tag uint64, name string) {
+	g.note(tag, name, func(e *effects) *[]string { return &e.programs })
 }

@@ -47,14 +47,15 @@ func (g *guest) interpreter(name string) *interpreter {
 	return g.interpreters[name]
 }
 
-func (g *guest) interpreterPIDs() map[int]bool {
+// interpreterNames gives the name of each interpreter by its process id.
+func (g *guest) interpreterNames() map[int]string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	pids := map[int]bool{}
+	names := map[int]string{}
 	for _, in := range g.interpreters {
-		pids[int(in.pid.Load())] = true
+		names[int(in.pid.Load())] = in.name
 	}
-	return pids
+	return names
 }
 
 // available refuses to queue behind a job that may run for an hour.

@@ -126,6 +126,7 @@ func (g *guest) admit(run *wire.Run) (*job, error) {
 	j := &job{id: run.Job, tag: idleTag + g.started, began: time.Now(), halt: make(chan struct{}), done: make(chan struct{})}
 	j.output.keep = run.Output + wire.Margin
 	j.effects = g.observer.begin(j.tag)
+	g.accounts.open(j)
 	g.jobs = append(g.jobs, j)
 	select {
 	case g.wake <- struct{}{}:
@@ -161,7 +162,7 @@ func (g *guest) execute(j *job, run *wire.Run) (ending, error) {
 		return ending{}, err
 	}
 	if len(run.Argv) > 0 {
-		g.observer.program(j.tag, run.Argv[0])
+		g.noteProgram(j.tag, run.Argv[0])
 	}
 	pid, exited, err := g.spawn(wire.Run{Argv: run.Argv, Shell: run.Shell, Dir: run.Dir, Tag: j.tag}, stdin, writers[0], writers[1])
 	if err != nil {
@@ -196,18 +197,18 @@ func (g *guest) killTree(j *job, root, spare int) {
 	for _, other := range g.allJobs() {
 		others[other.tag] = other != j
 	}
-	idle := g.interpreterPIDs()
+	interpreters := g.interpreterNames()
 	g.killWhere(func(p process) bool {
-		return p.pid == root || p.pid != spare && !idle[p.pid] && !others[tagOf(p.pid)]
+		return p.pid == root || p.pid != spare && interpreters[p.pid] == "" && !others[p.tag]
 	})
 }
 
 func (g *guest) finish(j *job, end ending) {
-	processes := g.userProcesses()
-	idle := g.interpreterPIDs()
+	listed, processes := time.Now(), g.userProcesses()
+	interpreters := g.interpreterNames()
 	var leftovers []string
 	for _, p := range processes {
-		if !p.zombie && !idle[p.pid] && len(leftovers) < 10 && tagOf(p.pid) == j.tag {
+		if !p.zombie && interpreters[p.pid] == "" && len(leftovers) < 10 && p.tag == j.tag {
 			leftovers = append(leftovers, fmt.Sprintf("%s (pid %d)", p.name, p.pid))
 		}
 	}
@@ -216,11 +217,13 @@ func (g *guest) finish(j *job, end ending) {
 	}
 	g.checkDecoys()
 	seen := g.observer.end(j.effects)
+	usage := g.usageOf(processes)
+	g.accounts.settle(usage.CPU, processes, listed, j)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	r := &j.result
 	r.ExitCode, r.LostVariables, r.Images, r.Leftovers = end.exitCode, end.lostVariables, end.images, leftovers
-	r.Duration, r.Effects, r.Usage = time.Since(j.began), seen, g.usageOf(processes)
+	r.Duration, r.Effects, r.Usage = time.Since(j.began), seen, usage
 	close(j.done)
 	if len(leftovers) > 0 {
 		time.AfterFunc(g.setup.Limits.Leftovers, func() { g.stop(j, wire.StopTimeout, "") })
@@ -235,6 +238,14 @@ func (g *guest) stop(j *job, reason, detail string) {
 		j.mu.Lock()
 		j.result.Leftovers = nil
 		j.mu.Unlock()
+	}
+}
+
+// killJob ends every process that carries a job's tag, an interpreter too.
+func (g *guest) killJob(id, reason string) {
+	if j := g.accounts.find(id); j != nil {
+		j.mark(reason, "")
+		g.killWhere(func(p process) bool { return p.tag == j.tag })
 	}
 }
 
@@ -263,11 +274,12 @@ func (g *guest) await(j *job, run *wire.Run) *wire.Job {
 	}
 	j.mu.Unlock()
 	if state.Running {
-		state.Duration, state.Usage = time.Since(j.began), g.usageOf(g.userProcesses())
+		state.Duration, state.Usage = time.Since(j.began), g.settledUsage()
 		if run.Detach {
 			j.detached.Store(true)
 		}
 	}
+	state.Usage.Spent = g.accounts.report()
 	if run.Offset != nil {
 		j.output.page(&state, *run.Offset, run.Output)
 	} else {
@@ -288,8 +300,16 @@ func (g *guest) usageOf(processes []process) wire.Usage {
 	return usage
 }
 
+func (g *guest) settledUsage() wire.Usage {
+	listed, processes := time.Now(), g.userProcesses()
+	usage := g.usageOf(processes)
+	g.accounts.settle(usage.CPU, processes, listed, nil)
+	return usage
+}
+
 func (g *guest) usage() *wire.Usage {
-	usage := g.usageOf(g.userProcesses())
+	usage := g.settledUsage()
+	usage.Spent = g.accounts.report()
 	for _, j := range g.allJobs() {
 		if j.running() {
 			usage.Jobs = append(usage.Jobs, j.id)

@@ -30,7 +30,7 @@ type launcher struct {
 	cpu      atomic.Int64 // of file operations and the children that it reaped, when last looked at
 }
 
-const launcherPatience = 20 * time.Second
+const launcherTimeout = 20 * time.Second
 
 var errLauncherGone = errors.New("the sandbox's launcher was killed in the middle of this call; try it again")
 
@@ -129,7 +129,7 @@ func callLauncher(control *net.UnixConn, descriptors ...int) (*os.File, error) {
 		return nil, err
 	}
 	defer unix.Close(pair[1])
-	_ = control.SetWriteDeadline(time.Now().Add(launcherPatience))
+	_ = control.SetWriteDeadline(time.Now().Add(launcherTimeout))
 	if _, _, err := control.WriteMsgUnix([]byte{0}, unix.UnixRights(append([]int{pair[1]}, descriptors...)...), nil); err != nil {
 		unix.Close(pair[0])
 		return nil, errLauncherGone
@@ -139,7 +139,7 @@ func callLauncher(control *net.UnixConn, descriptors ...int) (*os.File, error) {
 
 func exchange(conn *os.File, request wire.Request) (wire.Reply, error) {
 	var reply wire.Reply
-	_ = conn.SetDeadline(time.Now().Add(launcherPatience))
+	_ = conn.SetDeadline(time.Now().Add(launcherTimeout))
 	if wire.Send(conn, request) != nil || wire.Receive(conn, wire.MaxData, &reply, nil) != nil {
 		return reply, errLauncherGone
 	}

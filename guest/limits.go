@@ -161,13 +161,13 @@ func proportional(processes []process) int64 {
 }
 
 func (g *guest) overLimit(culprit process, limit string) {
-	tag := tagOf(culprit.pid)
+	tag := culprit.tag
 	for _, j := range g.allJobs() {
 		if j.tag == tag {
 			j.mark(wire.StopLimit, limit)
 		}
 	}
-	g.killWhere(func(p process) bool { return p.pid == culprit.pid || tagOf(p.pid) == tag })
+	g.killWhere(func(p process) bool { return p.pid == culprit.pid || p.tag == tag })
 }
 
 // stayAwake puts off the time when code that no call accounts for, such as an interpreter's own threads, is

@@ -43,6 +43,7 @@ func tagOf(pid int) uint64 {
 type process struct {
 	pid, parent, threads int
 	name                 string
+	tag                  uint64
 	zombie, awake        bool
 	cpu                  time.Duration // its own and that of the children it reaped
 	resident             int64
@@ -127,6 +128,7 @@ func (g *guest) userProcesses() []process {
 		if pid == int(g.launcher.pid.Load()) {
 			g.launcher.cpu.Store(int64(p.cpu))
 		} else if p.parent != 0 {
+			p.tag = tagOf(pid)
 			found = append(found, p)
 		}
 	}

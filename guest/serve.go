@@ -27,6 +27,8 @@ type guest struct {
 	launcher   launcher
 	procs      procTable
 	observer   observer
+	accounts   accounts
+	changes    changes
 	counters   limitCounters
 	decoys     decoys
 	lastThread int
@@ -116,7 +118,17 @@ func (g *guest) answer(stream io.Reader, request *wire.Request) (wire.Reply, err
 	case wire.OpThaw:
 		g.procs.thaw()
 	case wire.OpKill:
-		g.killEverything(request.Run.Reason, request.Run.Detail)
+		if request.Run.Job != "" {
+			g.killJob(request.Run.Job, request.Run.Reason)
+		} else {
+			g.killEverything(request.Run.Reason, request.Run.Detail)
+		}
+	case wire.OpFilled:
+		g.observer.startAfresh()
+	case wire.OpChanges:
+		return wire.Reply{Paths: g.changedPaths()}, nil
+	case wire.OpUnlinked:
+		return wire.Reply{Count: g.unlinkedBytes()}, nil
 	case wire.OpUsage:
 		return wire.Reply{Usage: g.usage()}, nil
 	case wire.OpLoad:

@@ -69,9 +69,9 @@ func (g *guest) inspect(held *notification) {
 		if !ok || address.Addr().IsLoopback() {
 			return
 		}
-		g.observer.note(tag, address.String(), func(e *effects) *[]string { return &e.connections })
+		g.note(tag, address.String(), func(e *effects) *[]string { return &e.connections })
 		if g.setup.Guardian.KillOnSSH && address.Port() == 22 {
-			g.trip("ssh", "a connection to "+address.String())
+			g.trip(tag, "ssh", "a connection to "+address.String())
 		}
 	case "execve", "execveat":
 		name, readable := pathArgument(pid, held, call == "execveat")
@@ -79,13 +79,13 @@ func (g *guest) inspect(held *notification) {
 		if !readable && g.launcher.spawning.Load() > 0 || readable && unix.Access(name, unix.F_OK) != nil {
 			return
 		}
-		g.observer.program(tag, name)
+		g.noteProgram(tag, name)
 		if g.setup.Guardian.KillOnSSH && path.Base(name) == "ssh" {
-			g.trip("ssh", "the program "+name)
+			g.trip(tag, "ssh", "the program "+name)
 		}
 	default:
 		if name, readable := pathArgument(pid, held, call == "openat"); readable && unix.Access(name, unix.F_OK) == nil {
-			g.observer.note(tag, name, func(e *effects) *[]string { return &e.opened })
+			g.note(tag, name, func(e *effects) *[]string { return &e.opened })
 		}
 	}
 }
@@ -134,11 +134,12 @@ func parseAddress(raw []byte) (netip.AddrPort, bool) {
 	return netip.AddrPort{}, false
 }
 
-// trip kills everything and tells the host why.
-func (g *guest) trip(tripwire, detail string) {
+// trip kills everything and tells the host why. The tag is 0 when the process is not known.
+func (g *guest) trip(tag uint64, tripwire, detail string) {
+	event := wire.Event{Job: g.accounts.jobID(tag), Tripwire: tripwire, Detail: detail}
 	g.killEverything(wire.StopGuardian, detail)
 	go func() {
-		if stream, err := g.announce(wire.Event{Tripwire: tripwire, Detail: detail}); err == nil {
+		if stream, err := g.announce(event); err == nil {
 			stream.Close()
 		}
 	}()

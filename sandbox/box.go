@@ -22,8 +22,11 @@ type Box struct {
 	ID, Backend, Image, Handle string
 	Languages                  []string
 	CopiesMounts               bool
-	Kernel                     string
-	Protections                []Protection
+	// Folder is the spec's, and Bound says that the sandbox's files are in it. It goes with the sandbox, unless it was moved.
+	Folder      string
+	Bound       bool
+	Kernel      string
+	Protections []Protection
 
 	instance *Instance
 	session  *yamux.Session
@@ -38,8 +41,9 @@ type Box struct {
 
 // Listener hears what a guest starts by itself. Until a box has one, such streams are closed.
 type Listener struct {
-	Proxy    func(net.Conn)
-	Tripwire func(kind, detail string)
+	Proxy    func(wire.Event, net.Conn)
+	Tripwire func(wire.Event)
+	Changed  func()
 }
 
 // Gone is the error of every request to a sandbox that has ended.
@@ -60,7 +64,13 @@ func Start(ctx context.Context, backend Backend, spec Spec, required []string) (
 	id := strings.ToLower(rand.Text()[:12])
 	instance, err := backend.Start(ctx, id, spec)
 	if err != nil {
+		spec.removeFolder()
 		return nil, err
+	}
+	destroy := instance.Destroy
+	instance.Destroy = func() {
+		destroy()
+		spec.removeFolder()
 	}
 	return Connect(ctx, backend.Describe(), id, instance, spec, required)
 }
@@ -72,7 +82,7 @@ func Connect(ctx context.Context, description Description, id string, instance *
 		instance.Destroy()
 		return nil, err
 	}
-	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
+	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Folder: spec.Folder, Bound: instance.Bound, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
 	go b.accept()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
@@ -124,12 +134,15 @@ func (b *Box) hear(stream net.Conn) {
 		return
 	}
 	_ = stream.SetReadDeadline(time.Time{})
-	if event.Proxy {
-		listener.Proxy(stream)
-	} else {
+	switch {
+	case event.Proxy:
+		listener.Proxy(event, stream)
+	case event.Changed:
+		listener.Changed()
+	default:
 		b.tripping.Lock()
 		defer b.tripping.Unlock()
-		listener.Tripwire(event.Tripwire, event.Detail)
+		listener.Tripwire(event)
 	}
 }
 

@@ -12,6 +12,7 @@ type Pool struct {
 	backend  Backend
 	size     int
 	required []string
+	spares   string // where the folders of sandboxes on disk are made
 	ctx      context.Context
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
@@ -36,9 +37,9 @@ const (
 )
 
 // NewPool keeps up to size sandboxes for each spec.
-func NewPool(backend Backend, size int, required []string) *Pool {
+func NewPool(backend Backend, size int, required []string, spares string) *Pool {
 	ctx, stop := context.WithCancel(context.Background())
-	return &Pool{backend: backend, size: size, required: required, ctx: ctx, stop: stop}
+	return &Pool{backend: backend, size: size, required: required, spares: spares, ctx: ctx, stop: stop}
 }
 
 // Take gives a clean sandbox, from the pool if there is one. With restock, more are made ready.
@@ -46,7 +47,7 @@ func (p *Pool) Take(ctx context.Context, spec Spec, restock bool) (*Box, error) 
 	box := p.takeReady(spec.Key())
 	if box == nil {
 		var err error
-		if box, err = Start(ctx, p.backend, spec, p.required); err != nil {
+		if box, err = p.start(ctx, spec); err != nil {
 			return nil, err
 		}
 	}
@@ -54,6 +55,15 @@ func (p *Pool) Take(ctx context.Context, spec Spec, restock bool) (*Box, error) 
 		p.Stock(spec)
 	}
 	return box, nil
+}
+
+func (p *Pool) start(ctx context.Context, spec Spec) (*Box, error) {
+	if spec.OnDisk {
+		if err := spec.makeFolder(p.spares); err != nil {
+			return nil, &Unavailable{"the sandbox's folder on the host can't be made: " + err.Error()}
+		}
+	}
+	return Start(ctx, p.backend, spec, p.required)
 }
 
 func (p *Pool) takeReady(key string) *Box {
@@ -124,7 +134,7 @@ func (p *Pool) fill() {
 		}
 		s := p.shelves[i]
 		p.mu.Unlock()
-		box, err := Start(p.ctx, p.backend, s.spec, p.required)
+		box, err := p.start(p.ctx, s.spec)
 		p.mu.Lock()
 		switch {
 		case err != nil:

@@ -26,7 +26,7 @@ type Spec struct {
 	Cold     bool // start no interpreter ahead
 	// OnDisk keeps /workspace and the home on a disk, outside the memory limit. Otherwise no file reaches one.
 	OnDisk bool
-	// Folder is for a sandbox that is OnDisk: an empty folder on the host, its alone, which goes when it does.
+	// Folder is for a sandbox that is OnDisk: a folder on the host that is its alone. The pool makes it.
 	Folder string `json:"-"`
 }
 
@@ -85,6 +85,8 @@ type Instance struct {
 	Env     []string // the image's own variables
 	Image   string   // its digest
 	Handle  string
+	// Bound is set when the sandbox's own files are those in the spec's Folder; see OwnFolders.
+	Bound bool
 }
 
 // Description is what a back end promises.

@@ -109,7 +109,7 @@ func (t *site) routes() http.Handler {
 func (t *site) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
 	defer cancel()
-	_, err := t.gate.Warden.Describe(ctx)
+	_, err := t.gate.Workspaces.Describe(ctx)
 	if t.draining.Load() || errors.Join(err, t.gate.State.Store.Ping(ctx)) != nil {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return

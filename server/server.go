@@ -68,8 +68,7 @@ func requestOf(ctx context.Context) gate.Request {
 }
 
 func (s *Server) list(ctx context.Context) []mcp.Tool {
-	request := requestOf(ctx)
-	offered, err := s.gate.Tools(ctx, request.Token, request.Transport)
+	offered, err := s.gate.Tools(ctx, requestOf(ctx))
 	if err != nil {
 		s.gate.Log.Error().Err(err).Msg("no tools can be offered")
 	}

@@ -50,7 +50,10 @@ const (
 
 var handleName = regexp.MustCompile(`^[\pL\pN][\pL\pN ._-]{0,63}$`)
 
-var sandboxParam = Param{Name: "sandbox", Type: policies.String, Default: "default", pattern: handleName,
+// DefaultWorkspace is that of a call which names none.
+const DefaultWorkspace = "default"
+
+var sandboxParam = Param{Name: "sandbox", Type: policies.String, Default: DefaultWorkspace, pattern: handleName,
 	Doc: "Which of your sandboxes. Pick a name for each separate task: other chats may share this server."}
 
 func (p Param) schema() map[string]any {

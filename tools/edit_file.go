@@ -29,7 +29,7 @@ func editFile() *Tool {
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			path, old := c.Args.Text("path"), c.Args.Text("old_text")
 			request := wire.File{Path: path, Old: old, New: c.Args.Text("new_text"), All: c.Args.flag("replace_all"), HoldsMask: sanitize.HasMask(old)}
-			reply, err := c.Visit.Do(ctx, wire.OpEdit, request, nil, nil)
+			reply, err := c.Workspace.Do(ctx, wire.OpEdit, request, nil, nil)
 			result := written(path, reply)
 			result.Message, result.Fields = fmt.Sprintf("made %d replacement(s) in %s", reply.Count, path), []Field{quiet("path", path), quiet("replacements", reply.Count)}
 			return result, err

@@ -34,15 +34,15 @@ func exportFiles() *Tool {
 }
 
 func export(ctx context.Context, c *Call) (*Result, error) {
-	room, err := c.Visit.Room(ctx)
+	room, err := c.Workspace.Room(ctx)
 	if err != nil {
 		return nil, err
 	}
-	dir := c.Visit.ExportDir()
+	dir := c.Workspace.ExportDir()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	staged, err := c.stage(ctx, c.Args.list("paths"), dir, min(room, 4*int64(c.Visit.Scope.Limits.Disk)))
+	staged, err := c.stage(ctx, c.Args.list("paths"), dir, min(room, 4*int64(c.Workspace.Scope.Limits.Disk)))
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (c *Call) stage(ctx context.Context, paths []string, parent string, room in
 	go func() {
 		defer close(packed)
 		const headers = 64 << 20
-		_, err := c.Visit.Do(ctx, wire.OpPack, wire.File{Paths: paths, Follow: true}, nil, &workspace.Bounded{W: writer, Room: max(room, 0) + headers})
+		_, err := c.Workspace.Do(ctx, wire.OpPack, wire.File{Paths: paths, Follow: true}, nil, &workspace.Bounded{W: writer, Room: max(room, 0) + headers})
 		writer.CloseWithError(err)
 	}()
 	defer func() {

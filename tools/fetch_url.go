@@ -22,7 +22,7 @@ import (
 
 func fetchURL() *Tool {
 	return &Tool{
-		Name: "fetch_url", Description: "Make an HTTP request to a host that you are allowed, and read the answer as text.", Hints: runHints,
+		Name: "fetch_url", Description: "Make an HTTP request to a host that you are allowed, and read the answer as text.", Hints: runHints, ReportsRefusals: true,
 		Offered: func(scope *workspace.Scope) bool { return len(scope.Hosts)+len(scope.AskableHosts) > 0 },
 		Params: []Param{
 			{Name: "url", Type: policies.String, Required: true, Doc: "An http or https URL."},
@@ -53,8 +53,8 @@ func fetch(ctx context.Context, c *Call) (*Result, error) {
 	ctx, cancel := context.WithDeadline(ctx, c.Began.Add(workspace.Hold))
 	defer cancel()
 	headers, _ := c.Args["headers"].(map[string]string)
-	limit := int(c.Visit.Scope.Limits.Output)
-	response, err := c.Visit.Fetch(ctx, c.Args.Text("method"), c.Args.Text("url"), headers, []byte(c.Args.Text("body")), int64(limit+sanitize.Context))
+	limit := int(c.Workspace.Scope.Limits.Output)
+	response, err := c.Workspace.Fetch(ctx, c.Args.Text("method"), c.Args.Text("url"), headers, []byte(c.Args.Text("body")), int64(limit+sanitize.Context))
 	if _, own := errors.AsType[*Error](err); own {
 		return nil, err
 	}

@@ -39,8 +39,8 @@ func checkTimeout(args Args, scope *workspace.Scope) error {
 
 func seconds(count float64) time.Duration { return time.Duration(count * float64(time.Second)) }
 
-func (c *Call) waitOptions(patience time.Duration) workspace.RunOptions {
-	return workspace.RunOptions{Until: c.Began.Add(patience), Progress: func(job *wire.Job) {
+func (c *Call) waitOptions(wait time.Duration) workspace.RunOptions {
+	return workspace.RunOptions{Until: c.Began.Add(wait), Progress: func(job *wire.Job) {
 		c.Progress(fmt.Sprintf("running for %s, %s of output", job.Duration.Round(time.Second), units.Size(job.Total)))
 	}}
 }
@@ -53,11 +53,11 @@ func (c *Call) start(ctx context.Context, run wire.Run, source *wire.File) (*Res
 	if c.Args.flag("background") {
 		options.Until = time.Time{}
 	}
-	job, err := c.Visit.Run(ctx, run, options)
+	job, err := c.Workspace.Run(ctx, run, options)
 	if err != nil {
 		return nil, err
 	}
-	result := JobResult(c.ID, job, c.Visit.Scope.Limits)
+	result := JobResult(c.ID, job, c.Workspace.Scope.Limits)
 	if result.Status == Timeout {
 		result.Message = fmt.Sprintf("stopped after %s; give a larger timeout_seconds if it needs more", run.Timeout)
 	}
@@ -65,7 +65,7 @@ func (c *Call) start(ctx context.Context, run wire.Run, source *wire.File) (*Res
 		result.Notices = append(result.Notices, "these ended with the fresh sandbox: "+strings.Join(job.Leftovers, ", "))
 	} else if len(job.Leftovers) > 0 {
 		result.Notices = append(result.Notices, fmt.Sprintf("still running in the background, for up to %s: %s; read_job shows their output, and stop_job ends them",
-			c.Visit.Scope.Limits.MaxTimeout, strings.Join(job.Leftovers, ", ")))
+			c.Workspace.Scope.Limits.MaxTimeout, strings.Join(job.Leftovers, ", ")))
 	}
 	omitted := job.Stdout.Omitted + job.Stderr.Omitted
 	if omitted > 0 {
@@ -86,20 +86,19 @@ func (c *Call) start(ctx context.Context, run wire.Run, source *wire.File) (*Res
 
 // JobResult words a job's state.
 func JobResult(id string, job *wire.Job, limits config.Limits) *Result {
-	r := &Result{Job: id, Images: job.Images, Cause: job.Stopped}
+	r := &Result{Job: id, HasEffects: true, Images: job.Images, Cause: job.Stopped}
 	r.Status, r.Message = jobStatus(job, limits)
 	if job.Stopped == wire.StopTimeout {
 		const timedOut = 124
 		job.ExitCode = timedOut
 	}
-	r.Fields = []Field{{Name: "stdout", Value: outputText(job.Stdout)}, {Name: "stderr", Value: outputText(job.Stderr)}, quiet("duration_ms", job.Duration.Milliseconds())}
+	r.Fields = []Field{{Name: "stdout", Value: outputText(job.Stdout, "")}, {Name: "stderr", Value: outputText(job.Stderr, "[stderr]")}, quiet("duration_ms", job.Duration.Milliseconds())}
 	if job.Running {
 		return r
 	}
-	e := job.Effects
 	r.Reported = &audit.Reported{
 		ExitCode:  &job.ExitCode,
-		Effects:   &audit.Effects{Created: e.Created, Changed: e.Changed, Deleted: e.Deleted, Opened: e.Opened, Programs: e.Programs, Refused: e.Connections, Incomplete: e.Incomplete},
+		Effects:   Effects(job.Effects),
 		Resources: &audit.Resources{DurationMS: job.Duration.Milliseconds(), MemoryBytes: job.Usage.Memory, OutputBytes: job.Total},
 	}
 	r.Fields = append(r.Fields, Field{Name: "exit_code", Value: job.ExitCode, Quiet: job.ExitCode == 0})
@@ -113,6 +112,11 @@ func JobResult(id string, job *wire.Job, limits config.Limits) *Result {
 	return r
 }
 
+// Effects is the guest's account of a job, for the record.
+func Effects(e wire.Effects) *audit.Effects {
+	return &audit.Effects{Created: e.Created, Changed: e.Changed, Deleted: e.Deleted, Opened: e.Opened, Programs: e.Programs, Refused: e.Connections, Incomplete: e.Incomplete}
+}
+
 func jobStatus(job *wire.Job, limits config.Limits) (Status, string) {
 	switch {
 	case job.Running:
@@ -124,7 +128,9 @@ func jobStatus(job *wire.Job, limits config.Limits) (Status, string) {
 	case job.Stopped == wire.StopGuardian:
 		return Killed, "the guardian killed the run for " + job.Detail + "; this is on record"
 	case job.Stopped == wire.StopRevoked:
-		return Denied, "stopped, because its token was revoked or its subject suspended"
+		return Denied, "stopped, because its token was revoked, its key withdrawn or its subject suspended"
+	case job.Stopped == wire.StopLapsed:
+		return Denied, "stopped, because its access to a mount expired; ask again with request_access"
 	case job.Stopped == wire.StopBudget:
 		return Denied, "stopped, because its token's budget is spent; a new token is needed"
 	case job.Stopped != "":
@@ -137,12 +143,18 @@ func jobStatus(job *wire.Job, limits config.Limits) (Status, string) {
 
 // LimitMessage names a limit and its value.
 func LimitMessage(name string, l config.Limits) string {
+	switch name {
+	case workspace.LimitHostDisk:
+		return "the host's disk is full; delete files that you no longer need, or tell the user"
+	case workspace.LimitQuota:
+		return "your workspaces reached your storage quota; delete files, use reset_sandbox on one that you are done with, or have storage.quota raised"
+	}
 	value := map[string]any{"memory": l.Memory, "processes": l.Processes, "open_files": l.OpenFiles, "disk": l.Disk}[name]
 	return fmt.Sprintf("it reached the %s limit of %v; use less, or have sandbox.limits.%s raised", name, value, name)
 }
 
-func outputText(output wire.Output) Text {
-	text := Text{Terminal: true, Pieces: []Piece{{Excerpt: output.Head}}}
+func outputText(output wire.Output, heading string) Text {
+	text := Text{Terminal: true, Heading: heading, Pieces: []Piece{{Excerpt: output.Head}}}
 	if output.Tail != nil {
 		text.Pieces = append(text.Pieces, Piece{fmt.Sprintf("\n[%d bytes omitted]\n", output.Omitted), *output.Tail})
 	}
@@ -161,11 +173,11 @@ func readJob() *Tool {
 			if offset := c.Args.integer("offset"); offset >= 0 {
 				run.Offset = &offset
 			}
-			job, err := c.Visit.Job(ctx, wire.OpWait, run, c.waitOptions(min(seconds(c.Args.number("wait_seconds")), workspace.Hold)))
+			job, err := c.Workspace.Job(ctx, wire.OpWait, run, c.waitOptions(min(seconds(c.Args.number("wait_seconds")), workspace.Hold)))
 			if err != nil {
 				return nil, err
 			}
-			result := JobResult(run.Job, job, c.Visit.Scope.Limits)
+			result := JobResult(run.Job, job, c.Workspace.Scope.Limits)
 			result.Fields = append(result.Fields, quiet("job", run.Job), Field{Name: "next_offset", Value: job.Next}, Field{Name: "output_bytes", Value: job.Total})
 			if job.Total > wire.MaxJobLog {
 				result.Notices = append(result.Notices, "only the first "+units.Size(wire.MaxJobLog).String()+" can be paged; with no offset you get the end")
@@ -177,15 +189,15 @@ func readJob() *Tool {
 
 func stopJob() *Tool {
 	return &Tool{
-		Name: "stop_job", Description: "End a job and every process that it started.", Hints: Hints{Destructive: true, Idempotent: true},
+		Name: "stop_job", Urgent: true, Description: "End a job and every process that it started.", Hints: Hints{Destructive: true, Idempotent: true},
 		Params: []Param{jobParam},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			id := c.Args.Text("job")
-			job, err := c.Visit.Job(ctx, wire.OpStop, wire.Run{Job: id, Reason: wire.StopAsked}, c.waitOptions(10*time.Second))
+			job, err := c.Workspace.Job(ctx, wire.OpStop, wire.Run{Job: id, Reason: wire.StopAsked}, c.waitOptions(10*time.Second))
 			if err != nil {
 				return nil, err
 			}
-			result := JobResult(id, job, c.Visit.Scope.Limits)
+			result := JobResult(id, job, c.Workspace.Scope.Limits)
 			if !job.Running {
 				result.Status, result.Message = OK, "the job is stopped"
 			}

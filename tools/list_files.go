@@ -59,8 +59,8 @@ func relativeTo(dir, name string) string {
 
 // walk lists or searches, and says what was left out.
 func (c *Call) walk(ctx context.Context, op wire.Op, request wire.File) (*wire.Listing, *Result, error) {
-	request.Path, request.Glob, request.Max = c.Args.Text("path"), c.Args.Text("glob"), int64(c.Visit.Scope.Limits.Output)
-	reply, err := c.Visit.Do(ctx, op, request, nil, nil)
+	request.Path, request.Glob, request.Max = c.Args.Text("path"), c.Args.Text("glob"), int64(c.Workspace.Scope.Limits.Output)
+	reply, err := c.Workspace.Do(ctx, op, request, nil, nil)
 	if err != nil {
 		return nil, nil, err
 	}

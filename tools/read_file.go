@@ -21,8 +21,8 @@ func readFile() *Tool {
 		},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			path, first := c.Args.Text("path"), max(1, int(c.Args.integer("offset")))
-			request := wire.File{Path: path, Offset: first, Lines: int(c.Args.integer("limit")), Max: int64(c.Visit.Scope.Limits.Output)}
-			reply, err := c.Visit.Do(ctx, wire.OpRead, request, nil, nil)
+			request := wire.File{Path: path, Offset: first, Lines: int(c.Args.integer("limit")), Max: int64(c.Workspace.Scope.Limits.Output)}
+			reply, err := c.Workspace.Do(ctx, wire.OpRead, request, nil, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -41,7 +41,7 @@ func readFile() *Tool {
 				result.Message = "the file is empty, or hidden"
 			}
 			if content.LineWasCut {
-				result.Notices = append(result.Notices, fmt.Sprintf("line %d is longer than %s and was cut; use run_code to see the rest", first, c.Visit.Scope.Limits.Output))
+				result.Notices = append(result.Notices, fmt.Sprintf("line %d is longer than %s and was cut; use run_code to see the rest", first, c.Workspace.Scope.Limits.Output))
 			}
 			if next := first + content.Lines; content.More {
 				result.Fields = append(result.Fields, quiet("next_offset", next))

@@ -16,7 +16,7 @@ import (
 
 func requestAccess() *Tool {
 	return &Tool{
-		Name: "request_access", AlwaysAsks: true, Hints: Hints{Idempotent: true},
+		Name: "request_access", AsksForAccess: true, Hints: Hints{Idempotent: true},
 		Description: "Ask the user for more hosts or for a mount, for a while. Ask for all the hosts that you need at once: " +
 			"a package manager often uses one for its index and another for its files.",
 		Offered: func(scope *workspace.Scope) bool { return len(scope.AskableHosts)+len(scope.AskableMounts) > 0 },
@@ -27,6 +27,9 @@ func requestAccess() *Tool {
 			{Name: "minutes", Type: policies.Int, Default: int64(60), min: 1, max: 1440, Doc: "For how long."},
 		},
 		Check: checkAccess,
+		Summary: func(args Args) string {
+			return fmt.Sprintf("asks for %s, for %d minutes", cmp.Or(strings.Join(args.list("hosts"), ", "), "the mount "+args.Text("mount")), args.integer("minutes"))
+		},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			until := time.Now().Add(time.Duration(c.Args.integer("minutes")) * time.Minute)
 			kind, values := "host", c.Args.list("hosts")
@@ -34,7 +37,7 @@ func requestAccess() *Tool {
 				kind, values = "mount", []string{mount}
 			}
 			for _, value := range values {
-				if err := c.Visit.Grant(ctx, store.Access{Kind: kind, Value: value, Expires: until}); err != nil {
+				if err := c.Workspace.Grant(ctx, store.Access{Kind: kind, Value: value, Expires: until}); err != nil {
 					return nil, err
 				}
 			}

@@ -33,7 +33,9 @@ type Result struct {
 	// Reported is the guest's account, for the record. Cause adds to the status there.
 	Reported *audit.Reported
 	Job      string
-	Cause    string
+	// HasEffects is set for the result of a run, which lists the files, programs and hosts that it touched.
+	HasEffects bool
+	Cause      string
 	// Tools are those of another server, from its listing.
 	Tools []*Tool
 }
@@ -51,7 +53,8 @@ type Field struct {
 // Text is long text in pieces. Each excerpt is cleaned within its own context, and the pieces are then joined.
 type Text struct {
 	Pieces   []Piece
-	Terminal bool // it is a program's output
+	Terminal bool   // it is a program's output
+	Heading  string // goes on a line before it in the text, if it is not empty
 }
 
 // Piece is a label followed by an excerpt.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/policies"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/sanitize"
@@ -21,16 +20,12 @@ var reviewParams = []Param{
 	{Name: "paths", Type: policies.StringList, Doc: "Only these files or folders of the mount."},
 }
 
-func reviewMounts(scope *workspace.Scope) []string {
-	return slices.DeleteFunc(scope.MountNames(), func(name string) bool { return scope.Mounts[name].Mode != capabilities.Review })
-}
-
-func hasReviewMount(scope *workspace.Scope) bool { return len(reviewMounts(scope)) > 0 }
+func hasReviewMount(scope *workspace.Scope) bool { return len(scope.ReviewMounts()) > 0 }
 
 // checkReview settles the mount, and makes each path canonical. One that is not in the mount as seen from
 // /workspace is read from the mount's own top.
 func checkReview(args Args, scope *workspace.Scope) error {
-	names, name := reviewMounts(scope), path.Base(args.Text("mount"))
+	names, name := scope.ReviewMounts(), path.Base(args.Text("mount"))
 	if name == "." && len(names) == 1 {
 		name = names[0]
 	}
@@ -65,7 +60,7 @@ func (c *Call) withSnapshot(ctx context.Context, work func(*view.Snapshot) (*Res
 		paths = append(paths, relative)
 	}
 	var result *Result
-	err := c.Visit.Review(ctx, name, func(copied *view.Copy) error {
+	err := c.Workspace.Review(ctx, name, func(copied *view.Copy) error {
 		snapshot, err := copied.Snapshot(paths)
 		if err != nil {
 			return &Error{Failed, err.Error()}
@@ -100,7 +95,7 @@ func reviewChanges() *Tool {
 		Description: "Show, as a diff, what you have changed in a review mount. The user's own files stay as they are until apply_changes.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			return c.withSnapshot(ctx, func(snapshot *view.Snapshot) (*Result, error) {
-				limit := int(c.Visit.Scope.Limits.Output)
+				limit := int(c.Workspace.Scope.Limits.Output)
 				diff, cut := snapshot.Diff(limit + sanitize.Context)
 				text := Text{Pieces: []Piece{{Excerpt: wire.Excerpt{Bytes: []byte(diff), To: min(len(diff), limit)}}}}
 				result := ok(fmt.Sprintf("%d changed files", len(snapshot.Changes())), describeChanges(snapshot.Changes()), Field{Name: "diff", Value: text})
@@ -138,7 +133,8 @@ func (c *Call) apply(ctx context.Context, snapshot *view.Snapshot) (*Result, err
 				return nil, err
 			}
 			file, err = c.scan(content)
-			if content.Close(); err != nil {
+			content.Close()
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -80,18 +80,18 @@ func (s *server) processOf(owner string) *process {
 
 // open starts the owner's process if need be. It asks for the tools anew if told to, or if they are said to have changed.
 func (s *server) open(ctx context.Context, c *Call, anew bool) (*upstream.Client, offer, error) {
-	p := s.processOf(c.Visit.Authority.Owner)
+	p := s.processOf(c.Workspace.Owner())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if wait := time.Until(p.retryAt); wait > 0 {
 		return nil, offer{}, &Error{Unavailable, fmt.Sprintf("the server %s has failed; it can be started again in %s", s.name, wait.Truncate(100*time.Millisecond)+100*time.Millisecond)}
 	}
-	box, err := c.Visit.Attend(ctx)
+	box, err := c.Workspace.Attend(ctx)
 	if err != nil {
 		return nil, offer{}, err
 	}
 	if p.client == nil || p.box != box || p.client.Ended() {
-		conn, err := c.Visit.Pipe(ctx, wire.Run{Job: c.ID, Argv: s.entry.Command, Dir: wire.Workspace, Output: 1 << 10})
+		conn, err := c.Workspace.Pipe(ctx, wire.Run{Job: c.ID, Argv: s.entry.Command, Dir: wire.Workspace, Output: 1 << 10})
 		if err != nil {
 			return nil, offer{}, err
 		}
@@ -115,7 +115,7 @@ func (s *server) sort(ctx context.Context, c *Call, definitions []upstream.Tool)
 			tools[definition.Name], pinned[definition.Name] = tool, text
 		}
 	}
-	trusted, err := c.Visit.Trusted(ctx, s.name, pinned)
+	trusted, err := c.Workspace.Trusted(ctx, s.name, pinned)
 	for _, name := range slices.Sorted(maps.Keys(tools)) {
 		if err == nil && trusted[name] {
 			sorted.accepted = append(sorted.accepted, tools[name])
@@ -136,7 +136,7 @@ func (s *server) fail(ctx context.Context, c *Call, p *process, client *upstream
 	message := fmt.Sprintf("the server %s failed: %v; it will be started again", s.name, cause)
 	// Closing its input is not enough: the guest may be stuck writing to a process that reads nothing.
 	options := workspace.RunOptions{Until: time.Now().Add(5 * time.Second)}
-	if job, err := c.Visit.Job(context.WithoutCancel(ctx), wire.OpStop, wire.Run{Job: client.Job, Reason: wire.StopAsked}, options); err == nil {
+	if job, err := c.Workspace.Job(context.WithoutCancel(ctx), wire.OpStop, wire.Run{Job: client.Job, Reason: wire.StopAsked}, options); err == nil {
 		if job.Stopped == wire.StopLimit || job.Stopped == wire.StopGuardian {
 			message += fmt.Sprintf("; it was stopped by the %s: %.100s", job.Stopped, job.Detail)
 		}
@@ -160,10 +160,10 @@ func (s *server) call(ctx context.Context, c *Call, name string) (*Result, error
 		return nil, err
 	}
 	// The clock starts here, so that a slow start is not taken for a hang.
-	limited, cancel := context.WithTimeout(ctx, min(workspace.Hold, c.Visit.Scope.Limits.Timeout.D()))
+	limited, cancel := context.WithTimeout(ctx, min(workspace.Hold, c.Workspace.Scope.Limits.Timeout.D()))
 	defer cancel()
 	answer, err := client.Call(limited, name, c.Args)
-	p := s.processOf(c.Visit.Authority.Owner)
+	p := s.processOf(c.Workspace.Owner())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if refusal, refused := errors.AsType[*upstream.Refusal](err); refused {
@@ -174,7 +174,7 @@ func (s *server) call(ctx context.Context, c *Call, name string) (*Result, error
 		return nil, s.fail(ctx, c, p, client, err)
 	}
 	p.failures = 0
-	return foreignResult(answer, int(c.Visit.Scope.Limits.Output)), nil
+	return foreignResult(answer, int(c.Workspace.Scope.Limits.Output)), nil
 }
 
 func foreignResult(answer *upstream.Result, limit int) *Result {

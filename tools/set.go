@@ -54,6 +54,11 @@ func (s *Set) Find(name string) *Tool {
 	return nil
 }
 
+// AccessTool is the one with which a caller asks for hosts and mounts.
+func (s *Set) AccessTool() *Tool {
+	return s.all[slices.IndexFunc(s.all, func(t *Tool) bool { return t.AsksForAccess })]
+}
+
 // Catalog gives the types of every tool's arguments.
 func (s *Set) Catalog() policies.Catalog {
 	catalog := policies.Catalog{}

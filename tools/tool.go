@@ -1,4 +1,4 @@
-// Package tools defines each tool: its arguments, and what it asks of a sandbox.
+// Package tools defines each tool: its arguments, and what it asks of a workspace.
 //
 // A tool runs only after the gate has allowed and recorded its call, sees only the decoded arguments, and
 // returns raw text, which the gate sanitizes. It is how Glovebox is put together, not an API for other programs.
@@ -23,8 +23,14 @@ type Tool struct {
 	Hints             Hints
 	// Route is set for a tool that is an HTTP route, and not offered over MCP.
 	Route bool
-	// AlwaysAsks is set when no policy can spare the call an approval.
-	AlwaysAsks bool
+	// AsksForAccess is set for the tool that asks for hosts and mounts. No policy can spare it an approval.
+	AsksForAccess bool
+	// Urgent is set for a tool that frees a place, and so must get one when its caller's are all taken.
+	Urgent bool
+	// ReportsRefusals is set when the tool's own result says why a connection was refused.
+	ReportsRefusals bool
+	// Summary words a call for whoever approves it, after the caller's name. Without one it is "calls NAME".
+	Summary func(Args) string
 	// Server names the MCP server that the tool belongs to, whose arguments are passed on as they are.
 	Server string
 	// Offered reports whether the tool is of any use in a scope. Nil is always.
@@ -43,10 +49,10 @@ type Hints struct{ ReadOnly, Destructive, Idempotent, OpenWorld bool }
 
 // Call is an allowed call.
 type Call struct {
-	ID    string
-	Began time.Time
-	Args  Args
-	Visit *workspace.Visit
+	ID        string
+	Began     time.Time
+	Args      Args
+	Workspace *workspace.Call
 	// Decider judges files that are about to leave.
 	Decider   Decider
 	Sanitizer *sanitize.Sanitizer
@@ -74,6 +80,15 @@ type File struct {
 	audit.File
 	Type string
 	Mode string // an approval covers it, as it does the content
+}
+
+// WorkspaceName names the workspace that a call runs in. A wrapped server has one that no caller can spell, so that
+// none can run code beside it.
+func (t *Tool) WorkspaceName(args Args) string {
+	if t.Server != "" {
+		return workspace.ServerPrefix + t.Server
+	}
+	return args.Text(sandboxParam.Name)
 }
 
 // Input is what rules see of a call to this tool.

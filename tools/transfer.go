@@ -15,7 +15,7 @@ func uploadFile(cfg *config.Config) *Tool {
 		Name: "upload_file", Route: true, Description: "PUT /files/PATH stores the body in the sandbox, up to " + cfg.HTTP.MaxUpload.String() + ".",
 		Params: []Param{pathParam("The file.")},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
-			reply, err := c.Visit.Do(ctx, wire.OpWrite, wire.File{Path: c.Args.Text("path")}, c.Upload, nil)
+			reply, err := c.Workspace.Do(ctx, wire.OpWrite, wire.File{Path: c.Args.Text("path")}, c.Upload, nil)
 			return written(c.Args.Text("path"), reply), err
 		},
 	}
@@ -27,7 +27,7 @@ func downloadFile(cfg *config.Config) *Tool {
 		Params: []Param{pathParam("The file.")},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			path := c.Args.Text("path")
-			room, err := c.Visit.Room(ctx)
+			room, err := c.Workspace.Room(ctx)
 			if err != nil {
 				return nil, err
 			}

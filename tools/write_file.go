@@ -30,7 +30,7 @@ func writeFile() *Tool {
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			data, _ := contentOf(c.Args)
 			request := wire.File{Path: c.Args.Text("path"), Data: data, Append: c.Args.flag("append"), HoldsMask: sanitize.HasMask(string(data))}
-			reply, err := c.Visit.Do(ctx, wire.OpWrite, request, nil, nil)
+			reply, err := c.Workspace.Do(ctx, wire.OpWrite, request, nil, nil)
 			return written(request.Path, reply), err
 		},
 	}

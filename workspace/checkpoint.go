@@ -1,147 +1,266 @@
 package workspace
 
 import (
-	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/workspace/storage"
 	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
-// A checkpoint is gzip over: this header as one line of JSON, each review mount's saved changes in the
-// header's order, and a tar archive of the workspace's own files.
+// A checkpoint is gzip over: this header as one line of JSON, each review mount's saved changes in the header's
+// order, and unless NoFiles is set, a tar archive of /workspace.
 type checkpointHeader struct {
 	Version int      `json:"version"`
 	Reviews []string `json:"reviews"`
+	// Folders has the real path of each of Reviews. Version 1 has only their names.
+	Folders []string `json:"folders,omitempty"`
+	NoFiles bool     `json:"no_files,omitempty"`
 }
 
-const checkpointVersion = 1
+const checkpointVersion = 2
 
-// Checkpoint stores the workspace's files under a name.
-func (v *Visit) Checkpoint(ctx context.Context, name string) (store.Checkpoint, error) {
-	w := v.cell.warden
-	if err := v.cell.mayStore("checkpoints"); err != nil {
-		return store.Checkpoint{}, err
+// saving is what goes into a checkpoint.
+type saving struct {
+	from    storage.Stored
+	header  checkpointHeader
+	files   func(io.Writer) error // nil to leave them out
+	lostGit bool                  // set by write, when commits were too large to go in
+}
+
+func (s *saving) addReview(name, folder string) {
+	if _, err := os.Stat(view.WorkOf(s.from.Review(folder))); err == nil {
+		s.header.Reviews, s.header.Folders = append(s.header.Reviews, name), append(s.header.Folders, folder)
 	}
-	r, err := v.main(ctx)
-	if err != nil {
-		return store.Checkpoint{}, err
+}
+
+func (s *saving) write(w io.Writer) error {
+	s.header.Version, s.header.NoFiles = checkpointVersion, s.files == nil
+	if err := json.NewEncoder(w).Encode(s.header); err != nil {
+		return err
 	}
+	for _, folder := range s.header.Folders {
+		withGit, err := view.Save(s.from.Review(folder), w)
+		if err != nil {
+			return err
+		}
+		s.lostGit = s.lostGit || !withGit
+	}
+	if s.files == nil {
+		return nil
+	}
+	return s.files(w)
+}
+
+// piped gives what write produces as a reader. done ends it, and gives write's own error.
+func piped(write func(io.Writer) error) (r io.Reader, done func() error) {
 	reader, writer := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := v.writeCheckpoint(ctx, r, writer)
+		err := write(writer)
 		writer.CloseWithError(err)
 		written <- err
 	}()
-	saved, err := w.Store.SaveCheckpoint(ctx, store.Checkpoint{
-		Owner: v.cell.owner, Subject: v.Authority.Subject, Name: name, Labels: w.Labels(v.cell.owner, v.Name, v.Scope),
-		Expires: time.Now().Add(w.Config.Storage.CheckpointTTL.D()),
-	}, reader, v.roomBesideStore(ctx))
-	reader.Close()
-	if writeErr := <-written; errors.Is(err, store.ErrQuota) {
-		return saved, &Refusal{fmt.Sprintf("the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name", w.Config.Storage.Quota)}
-	} else if writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
-		return saved, v.mourn(writeErr)
-	}
-	return saved, err
-}
-
-func (v *Visit) writeCheckpoint(ctx context.Context, r *room, w io.Writer) error {
-	header := checkpointHeader{Version: checkpointVersion}
-	for _, name := range v.Scope.MountNames() {
-		if v.Scope.Mounts[name].Mode == capabilities.Review {
-			header.Reviews = append(header.Reviews, name)
-		}
-	}
-	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	if err := json.NewEncoder(zipped).Encode(header); err != nil {
-		return err
-	}
-	for _, name := range header.Reviews {
-		if err := v.Review(ctx, name, func(copied *view.Copy) error { return copied.Save(zipped) }); err != nil {
+	return reader, func() error {
+		reader.Close()
+		if err := <-written; !errors.Is(err, io.ErrClosedPipe) {
 			return err
 		}
+		return nil
 	}
-	// Files can be sparse, and a guest can lie, so the archive is bounded here.
-	if err := r.pack(ctx, &Bounded{W: zipped, Room: 2*int64(v.Scope.Limits.Disk) + 1<<20}); err != nil {
-		return err
-	}
-	return zipped.Close()
 }
 
-// Bounded is a writer that fails past Room bytes.
-type Bounded struct {
-	W    io.Writer
-	Room int64
-}
-
-// ErrTooLarge is Bounded's error.
-var ErrTooLarge = &sandbox.Failure{Message: "the files are larger than the sandbox's disk limit allows; sparse files count in full", Limit: "disk"}
-
-func (b *Bounded) Write(p []byte) (int, error) {
-	if b.Room -= int64(len(p)); b.Room < 0 {
-		return 0, ErrTooLarge
+// ownReviews starts a saving with the changes in the call's review mounts.
+func (c *Call) ownReviews() *saving {
+	s := &saving{from: c.workspace.folder.Stored}
+	for _, name := range c.Scope.ReviewMounts() {
+		s.addReview(name, realPath(c.Scope.Mounts[name].Path))
 	}
-	return b.W.Write(p)
+	return s
 }
 
-// Checkpoints lists the owner's.
-func (v *Visit) Checkpoints(ctx context.Context) ([]string, error) {
-	all, err := v.cell.warden.Store.Checkpoints(ctx, v.cell.owner)
+// checkpointOwner keeps apart the checkpoints of the self-signed token's projects, which may well use one name.
+func (c *Call) checkpointOwner() string {
+	if c.SelfSigned {
+		return c.workspace.key.owner + "/" + c.ID()
+	}
+	return c.workspace.key.owner
+}
+
+func (c *Call) store(ctx context.Context, name string, content *saving) (store.Checkpoint, error) {
+	m := c.workspace.manager
+	reader, done := piped(func(w io.Writer) error {
+		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+		if err := content.write(zipped); err != nil {
+			return err
+		}
+		return zipped.Close()
+	})
+	quota, onHost := c.roomBesideStore(), storage.Room(m.Config.Home)
+	if !m.Store.Shared() {
+		reader = &boundedReader{reader, onHost, &sandbox.Failure{Message: "there is no room for the checkpoint", Limit: LimitHostDisk}}
+	}
+	saved, err := m.Store.SaveCheckpoint(ctx, store.Checkpoint{
+		Owner: c.checkpointOwner(), Caller: c.storeCaller(), Name: name, Labels: c.Labels(),
+		Expires: time.Now().Add(m.Config.Storage.CheckpointTTL.D()),
+	}, reader, quota)
+	if writeErr := done(); errors.Is(err, store.ErrQuota) {
+		return saved, &Refusal{fmt.Sprintf("the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name", m.Config.Storage.Quota)}
+	} else if err != nil {
+		return saved, cmp.Or(writeErr, err)
+	}
+	return saved, nil
+}
+
+// Checkpoint stores the workspace's files and changes under a name.
+func (c *Call) Checkpoint(ctx context.Context, name string) (store.Checkpoint, error) {
+	w := c.workspace
+	if err := c.mayStore("checkpoints"); err != nil {
+		return store.Checkpoint{}, err
+	}
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	s, err := c.readySandbox(ctx)
+	if err != nil {
+		return store.Checkpoint{}, c.explain(err)
+	}
+	if c.finishRestore(ctx, s); w.folder.Record().Restoring != nil {
+		return store.Checkpoint{}, &sandbox.Failure{Message: "a restore is not finished, so a checkpoint would hold half of it; restore again first"}
+	}
+	content := c.ownReviews()
+	content.files = func(archive io.Writer) error {
+		// Files can be sparse, and a guest can lie, so the archive is bounded here.
+		return s.pack(ctx, &Bounded{W: archive, Room: 2*int64(c.Scope.Limits.Disk) + 1<<20})
+	}
+	saved, err := c.store(ctx, name, content)
+	if err == nil && content.lostGit {
+		w.tell("git's own data was too large for the checkpoint, so it has your changed files but not your commits")
+	}
+	return saved, c.explain(err)
+}
+
+// checkpoints lists the caller's, the best of each name first: those of this server's workspaces, then the latest.
+func (c *Call) checkpoints(ctx context.Context) ([]store.Checkpoint, error) {
+	w, m := c.workspace, c.workspace.manager
+	all, err := m.Store.Checkpoints(ctx, c.storeCaller())
+	// A token's exact grant owned its checkpoints in version 1 of the store.
+	owners := append(c.owners(), c.Authority.Owner)
+	here := map[string]bool{}
+	for _, other := range m.openOf(w.tenant) {
+		here[other.key.owner+"/"+other.id()] = true
+	}
+	var near, far []store.Checkpoint
+	for _, checkpoint := range all {
+		switch owner, _, _ := strings.Cut(checkpoint.Owner, "/"); {
+		case !slices.Contains(owners, owner):
+		case here[checkpoint.Owner]:
+			near = append(near, checkpoint)
+		default:
+			far = append(far, checkpoint)
+		}
+	}
+	return append(near, far...), err
+}
+
+// Checkpoints lists the names of the caller's.
+func (c *Call) Checkpoints(ctx context.Context) ([]string, error) {
+	all, err := c.checkpoints(ctx)
 	names := []string{}
 	for _, checkpoint := range all {
 		names = append(names, checkpoint.Name)
 	}
-	return names, err
+	slices.Sort(names)
+	return slices.Compact(names), err
 }
 
-// Restore replaces the workspace's files with a checkpoint's, and takes on its labels.
-func (v *Visit) Restore(ctx context.Context, name string) error {
-	c, w := v.cell, v.cell.warden
-	saved, content, err := w.Store.OpenCheckpoint(ctx, c.owner, name)
-	if errors.Is(err, store.ErrNotFound) {
-		return &sandbox.Failure{Message: "you have no checkpoint of that name, or it has expired; sandbox_info lists yours"}
-	} else if err != nil {
-		return err
+// The checkpoint that is made before a reset or a restore.
+const (
+	automaticPrefix = "before-"
+	mostAutomatic   = 10
+	// largestAutomatic bounds the files that go into one, since the call waits for it.
+	largestAutomatic = 256 << 20
+)
+
+// Dropped says what a reset or a restore did away with, and what brings it back.
+type Dropped struct {
+	Changes    []Changes
+	Files      bool
+	Checkpoint string // "" when none could be made
+	FilesSaved bool
+}
+
+// saveBefore makes a checkpoint of what is about to be dropped, from the host's side. If undelivered work can't be
+// saved, it refuses once. The turn is held.
+func (c *Call) saveBefore(ctx context.Context, act string) (Dropped, error) {
+	w := c.workspace
+	var dropped Dropped
+	if !w.folder.OnDisk() {
+		return dropped, nil
 	}
-	unzipped, err := gzip.NewReader(content)
-	if err != nil {
-		return err
-	}
-	reader := bufio.NewReader(unzipped)
-	var header checkpointHeader
-	if line, err := reader.ReadBytes('\n'); err != nil || json.Unmarshal(line, &header) != nil || header.Version != checkpointVersion {
-		return errors.New("the checkpoint is damaged, or a newer Glovebox made it")
-	}
-	if i := slices.IndexFunc(header.Reviews, func(name string) bool { return v.Scope.Mounts[name].Mode != capabilities.Review }); i >= 0 {
-		return &Refusal{"the checkpoint holds changes to the review mount " + header.Reviews[i] + ", which you no longer have; use request_access"}
-	}
-	w.mu.Lock()
-	c.labels = union(c.labels, saved.Labels)
-	w.mu.Unlock()
-	r, err := v.main(ctx)
-	if err != nil {
-		return err
-	}
-	// Code that is already running acts under its own call's labels, so it must not see what comes back.
-	if len(saved.Labels) > 0 {
-		r.witness.Store(&v.Witness)
-		r.session.Cut()
-	}
-	for _, name := range header.Reviews {
-		if err := v.Review(ctx, name, func(copied *view.Copy) error { return copied.Load(reader) }); err != nil {
-			return err
+	content, mounts, placed := c.ownReviews(), c.reviewMounts(), w.folder.Record().Placed
+	commits := false
+	for _, folder := range content.header.Folders {
+		if pending := view.Inspect(w.folder.Review(folder)); pending.Undelivered() {
+			dropped.Changes, commits = append(dropped.Changes, changesOf(pending, mounts)), commits || pending.Commits
 		}
 	}
-	return v.mourn(r.unpack(ctx, reader))
+	count, bytes := w.folder.CountFiles(placed, largestAutomatic)
+	dropped.Files = count > 0
+	if !dropped.Files && len(dropped.Changes) == 0 {
+		return dropped, nil
+	}
+	name := automaticPrefix + act + "-" + strings.ToLower(rand.Text()[:4])
+	err := c.mayStore("checkpoints")
+	if err == nil && bytes <= largestAutomatic && c.wantedShape().onDisk {
+		content.files = func(archive io.Writer) error { return w.folder.PackFiles(placed, archive) }
+		_, err = c.store(ctx, name, content)
+		dropped.FilesSaved = err == nil
+	}
+	if !dropped.FilesSaved && len(dropped.Changes) > 0 && !c.Withheld {
+		content.files = nil
+		_, err = c.store(ctx, name, content)
+	}
+	if err == nil && (dropped.FilesSaved || len(dropped.Changes) > 0) {
+		dropped.Checkpoint = name
+	}
+	if err == nil && commits && content.lostGit {
+		err = errors.New("git's own data is too large for a checkpoint")
+	}
+	if ctx.Err() != nil {
+		return dropped, ctx.Err()
+	}
+	if what := fmt.Sprint(dropped.Changes); err != nil && len(dropped.Changes) > 0 && w.files.warned != what {
+		w.files.warned = what
+		return dropped, &sandbox.Failure{Message: fmt.Sprintf("no files were dropped: this would drop %s, and no checkpoint of that can be made (%v); "+
+			"apply what you need first, or make this call again to drop it for good", strings.Trim(what, "[]"), err)}
+	}
+	w.files.warned = ""
+	return dropped, nil
 }
+
+// pruneAutomatic keeps the latest few of those that saveBefore made.
+func (c *Call) pruneAutomatic(ctx context.Context) {
+	m := c.workspace.manager
+	all, err := c.checkpoints(ctx)
+	all = slices.DeleteFunc(all, func(checkpoint store.Checkpoint) bool { return !automaticName.MatchString(checkpoint.Name) })
+	slices.SortFunc(all, func(a, b store.Checkpoint) int { return b.Created.Compare(a.Created) })
+	for _, old := range all[min(len(all), mostAutomatic):] {
+		err = errors.Join(err, m.Store.RemoveCheckpoint(ctx, old.Owner, old.Name))
+	}
+	m.failed("removing old checkpoints", err)
+}
+
+var automaticName = regexp.MustCompile(`^` + automaticPrefix + `(reset|restore)-[a-z2-7]{4}$`)

@@ -15,8 +15,8 @@ const (
 
 // Trusted reports which of another server's tools, given as definitions by name, are as they were in its first
 // list or as the operator last accepted them. The rest are kept for the operator to read.
-func (v *Visit) Trusted(ctx context.Context, server string, offered map[string]string) (map[string]bool, error) {
-	store := v.cell.warden.Store
+func (c *Call) Trusted(ctx context.Context, server string, offered map[string]string) (map[string]bool, error) {
+	store := c.workspace.manager.Store
 	pins, err := store.Pins(ctx)
 	if err != nil {
 		return nil, err

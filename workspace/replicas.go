@@ -3,14 +3,15 @@ package workspace
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/glovebox-mcp/glovebox/capabilities"
+	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
 
-// With several replicas, each cell is held by one, under a lease in the store. That replica has the stream, and
+// With several replicas, each workspace is held by one, under a lease in the store. That replica has the stream, and
 // the others forward their calls to it. When it is lost, the next to get a call takes the lease and, where the
 // back end allows, the living guest.
 const (
@@ -21,157 +22,188 @@ const (
 // Replica is another server that shares the store.
 type Replica struct{ Server, Address string }
 
-// lease is this server's hold on a cell. It is guarded by the warden's lock.
+// leases are this server's holds on workspaces.
+type leases struct {
+	address atomic.Pointer[string] // where other replicas reach this one; nil when there are none
+
+	mu    sync.Mutex
+	byKey map[key]*lease
+}
+
 type lease struct {
 	tenant      string
 	until, used time.Time
 	inherited   *handle // a guest that the last holder left
 }
 
-func (l *lease) labels() []string {
-	if l == nil || l.inherited == nil {
-		return nil
-	}
-	return l.inherited.Labels
+// inStore keeps the sandbox's name, which the caller chose, out of the store.
+func (k key) inStore() string {
+	joined := k.owner + "/" + k.name
+	return storage.Digest(joined) + storage.Digest(joined, "")
 }
 
-// leaseKey keeps the sandbox's name, which the caller chose, out of the store.
-func leaseKey(key string) string { return digest(key) + digest(key, "") }
+func (l *leases) inherited(k key) *handle {
+	if l.address.Load() == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held := l.byKey[k]; held != nil {
+		return held.inherited
+	}
+	return nil
+}
+
+// takeInherited gives a left guest once.
+func (l *leases) takeInherited(k key) (left *handle) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held := l.byKey[k]; held != nil {
+		left, held.inherited = held.inherited, nil
+	}
+	return left
+}
+
+// use reports whether a lease is certainly still held. If there is none, it counts the tenant's others.
+func (l *leases) use(k key, tenant string) (held bool, others int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if found := l.byKey[k]; found != nil {
+		found.used = time.Now()
+		return found.used.Before(found.until), 0
+	}
+	for _, other := range l.byKey {
+		if other.tenant == tenant {
+			others++
+		}
+	}
+	return false, others
+}
 
 // Join makes this server one of several, reached at address.
-func (w *Warden) Join(address string) {
-	w.address.Store(&address)
-	w.workers.Go(func() {
-		for {
-			select {
-			case <-time.After(leaseRenew):
-				w.renew()
-			case <-w.ctx.Done():
-				return
-			}
+func (m *Manager) Join(address string) {
+	m.leases.mu.Lock()
+	m.leases.byKey = map[key]*lease{}
+	m.leases.mu.Unlock()
+	m.leases.address.Store(&address)
+	m.workers.Go(func() {
+		for m.sleep(leaseRenew) {
+			m.renew()
 		}
 	})
 }
 
-// Holder returns nil when the cell is this server's, taking its lease if that is free or held by unreachable.
-func (w *Warden) Holder(ctx context.Context, a *capabilities.Authority, name, unreachable string) (*Replica, error) {
-	address, key := w.address.Load(), a.Owner+"/"+name
+// Holder returns nil when the workspace is this server's, taking its lease if that is free or held by unreachable.
+func (m *Manager) Holder(ctx context.Context, caller Caller, name, unreachable string) (*Replica, error) {
+	l := &m.leases
+	address := l.address.Load()
 	if address == nil {
 		return nil, nil
 	}
-	w.mu.Lock()
-	held := w.leases[key]
-	fresh := held != nil && time.Now().Before(held.until)
-	if fresh {
-		held.used = time.Now()
-	}
-	tenant, others := Tenant(a), 0
-	if held == nil {
-		for _, other := range w.leases {
-			if other.tenant == tenant {
-				others++
-			}
-		}
-	}
-	w.mu.Unlock()
-	if fresh {
+	k, tenant := key{caller.Owner(), name}, caller.tenant()
+	held, others := l.use(k, tenant)
+	if held {
 		return nil, nil
 	}
 	// A lease is taken before the call is judged, so even refused calls must not make them without end.
-	if others >= 8*w.Config.Sandbox.PerCaller {
+	if others >= openPerSandbox*m.Config.Sandbox.PerCaller {
 		return nil, &Refusal{"you have used too many sandbox names lately; use one of them again, or wait two minutes"}
 	}
 	asked := time.Now()
-	holder, err := w.Store.Acquire(ctx, leaseKey(key), w.Server, *address, leaseTerm, unreachable)
+	holder, err := m.Store.Acquire(ctx, k.inStore(), m.Server, *address, leaseTerm, unreachable)
 	if err != nil {
 		return nil, err
 	}
-	if holder.Server != w.Server {
+	if holder.Server != m.Server {
 		return &Replica{holder.Server, holder.Address}, nil
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.leases[key] == nil {
-		w.leases[key] = &lease{tenant: tenant}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byKey[k] == nil {
+		l.byKey[k] = &lease{tenant: tenant}
 		if left := new(handle); json.Unmarshal([]byte(holder.Handle), left) == nil {
-			w.leases[key].inherited = left
+			l.byKey[k].inherited = left
 		}
 	}
-	w.leases[key].until, w.leases[key].used = asked.Add(leaseTerm/2), asked
+	l.byKey[k].until, l.byKey[k].used = asked.Add(leaseTerm/2), asked
 	return nil, nil
 }
 
-// renew extends the leases, lets go of unused ones, and abandons cells that another replica has taken.
-func (w *Warden) renew() {
-	asked := time.Now()
-	kept, err := w.Store.Renew(w.ctx, w.Server, leaseTerm)
+// renew extends the leases, lets go of unused ones, and abandons workspaces that another replica has taken.
+func (m *Manager) renew() {
+	l, asked := &m.leases, time.Now()
+	kept, err := m.Store.Renew(m.ctx, m.Server, leaseTerm)
 	if err != nil {
+		m.failed("renewing the leases on workspaces", err)
 		return
 	}
 	slices.Sort(kept)
-	var lost []*Cell
-	var unused []string
-	w.mu.Lock()
-	for key, held := range w.leases {
-		switch _, still := slices.BinarySearch(kept, leaseKey(key)); {
+	open := map[key]*Workspace{}
+	for _, w := range m.workspaces() {
+		open[w.key] = w
+	}
+	var lost []*Workspace
+	var unused []key
+	l.mu.Lock()
+	for k, held := range l.byKey {
+		switch _, still := slices.BinarySearch(kept, k.inStore()); {
 		case held.until.After(asked.Add(leaseTerm / 2)): // taken since the question was put
 		case !still:
-			delete(w.leases, key)
-			if c := w.cells[key]; c != nil {
-				lost = append(lost, c)
+			delete(l.byKey, k)
+			if open[k] != nil {
+				lost = append(lost, open[k])
 			}
-		case w.cells[key] == nil && time.Since(held.used) > time.Minute:
-			delete(w.leases, key)
-			unused = append(unused, key)
+		case open[k] == nil && time.Since(held.used) > time.Minute:
+			delete(l.byKey, k)
+			unused = append(unused, k)
 		default:
 			held.until = asked.Add(leaseTerm / 2)
 		}
 	}
-	w.mu.Unlock()
-	for _, c := range lost {
-		c.abandon()
+	l.mu.Unlock()
+	for _, w := range lost {
+		w.abandon()
+		m.workers.Go(func() { w.close(takenOver) })
 	}
 	// A long batch must not delay the next renewal.
-	w.workers.Go(func() {
-		for _, key := range unused {
-			w.mu.Lock()
-			again := w.leases[key] != nil
-			w.mu.Unlock()
+	m.workers.Go(func() {
+		for _, k := range unused {
+			l.mu.Lock()
+			again := l.byKey[k] != nil
+			l.mu.Unlock()
 			if !again {
-				_ = w.Store.Release(w.ctx, leaseKey(key), w.Server)
+				m.failed("giving up a lease", m.Store.Release(m.ctx, k.inStore(), m.Server))
 			}
 		}
 	})
 }
 
+const takenOver = "another replica took it over"
+
 // abandon drops the stream to a guest that can be taken over, and leaves it running.
-func (c *Cell) abandon() {
-	if main, _ := c.snapshot(); main != nil {
-		if main.mourned.Store(true); main.box.Handle != "" {
-			main.box.Abandon()
-		}
-		main.close("another replica took it over")
+func (w *Workspace) abandon() {
+	if main, _ := w.live(); main != nil && main.box.Handle != "" {
+		main.endReported.Store(true)
+		main.box.Abandon()
+		main.end(takenOver)
 	}
 }
 
 // handOver leaves every guest for the other replicas, as this one stops.
-func (w *Warden) handOver() {
-	if w.address.Load() == nil {
+func (m *Manager) handOver() {
+	if m.leases.address.Load() == nil {
 		return
 	}
-	for _, c := range w.allCells() {
-		c.abandon()
+	for _, w := range m.workspaces() {
+		w.abandon()
+		select {
+		case <-w.chosen:
+			if w.folder != nil {
+				w.folder.Leaving()
+			}
+		default:
+		}
 	}
-	w.mu.Lock()
-	keys := slices.Collect(maps.Keys(w.leases))
-	w.mu.Unlock()
-	if len(keys) > 0 {
-		_, _ = w.Store.Renew(w.ctx, w.Server, 0)
-	}
-}
-
-func (w *Warden) inherits(key string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.leases[key] != nil && w.leases[key].inherited != nil
+	_, err := m.Store.Renew(m.ctx, m.Server, 0)
+	m.failed("giving up the leases on workspaces", err)
 }

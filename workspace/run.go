@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/sandbox"
-	"github.com/glovebox-mcp/glovebox/sandbox/egress"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
@@ -30,71 +28,92 @@ type RunOptions struct {
 }
 
 // Run starts a job and waits for it. Cancelling the context stops the job.
-func (v *Visit) Run(ctx context.Context, run wire.Run, options RunOptions) (*wire.Job, error) {
-	r, err := v.roomFor(ctx, run.Job, options.Fresh)
+func (c *Call) Run(ctx context.Context, run wire.Run, options RunOptions) (*wire.Job, error) {
+	s, err := c.sandboxFor(ctx, run.Job, options.Fresh)
 	if err != nil {
 		return nil, err
 	}
-	r.witness.Store(&v.Witness)
-	began := time.Now()
-	if err = v.stillStands(ctx); err == nil && options.Source != nil {
-		_, err = r.do(ctx, wire.Request{Op: wire.OpWrite, File: options.Source})
-	}
-	var job *wire.Job
-	if err == nil {
-		finished := make(chan struct{})
-		release := context.AfterFunc(ctx, func() { r.cancel(run.Job, finished) })
-		run.Output = int(v.Scope.Limits.Output)
-		job, err = v.wait(context.WithoutCancel(ctx), r, wire.OpStart, run, options)
-		release()
-		close(finished)
+	began, overruns := time.Now(), c.workspace.disk.overruns.Load()
+	job, err := c.start(ctx, s, run, options)
+	if err == nil && !job.Running {
+		err = c.checkAfter(job, overruns)
 	}
 	switch {
 	case err == nil && job.Running:
-		v.follow(r, run.Job, run.Timeout-time.Since(began))
+		c.follow(s, run.Job, run.Timeout-time.Since(began))
 	case options.Fresh:
-		v.retire(r)
+		s.retire()
 	}
-	return job, v.mourn(err)
+	if err == nil && (job.Running || len(job.Leftovers) > 0 || job.Stdout.Omitted+job.Stderr.Omitted > 0) {
+		c.noteJob(run.Job)
+	}
+	return job, c.explain(err)
 }
 
-func (v *Visit) roomFor(ctx context.Context, job string, fresh bool) (*room, error) {
-	if !fresh {
-		return v.main(ctx)
-	}
-	v.cell.building.Lock()
-	defer v.cell.building.Unlock()
-	main, _ := v.cell.snapshot()
-	if err := main.pull(ctx); err != nil {
+func (c *Call) sandboxFor(ctx context.Context, job string, fresh bool) (*liveSandbox, error) {
+	if err := c.mayRun(); err != nil {
 		return nil, err
 	}
-	r, err := v.cell.openRoom(ctx, v.Scope, v.Witness, nil, true)
-	if err == nil {
-		r.job.Store(&job)
-		v.room = r
+	if fresh {
+		return c.freshSandbox(ctx, job)
 	}
-	return r, err
+	return c.mainSandbox(ctx)
 }
 
-// retire ends a fresh room, once what it wrote in review mounts is safe.
-func (v *Visit) retire(r *room) {
-	if len(r.plan.spec.Mounts) > 0 && r.box.Gone() == nil {
-		v.cell.building.Lock()
-		_, appeared, _ := r.plan.recheck()
-		v.cell.tellAppeared(appeared)
-		if err := r.pull(v.cell.warden.ctx); err != nil {
-			v.cell.tell("a fresh sandbox's changes in review mounts were lost: " + err.Error())
-		}
-		r.mirrors = nil
-		v.cell.building.Unlock()
+func (c *Call) start(ctx context.Context, s *liveSandbox, run wire.Run, options RunOptions) (*wire.Job, error) {
+	if err := c.recheckToken(ctx); err != nil {
+		return nil, err
 	}
-	r.close("it was fresh")
+	if options.Source != nil {
+		if _, err := s.fileRequest(ctx, wire.Request{Op: wire.OpWrite, File: options.Source}, nil, nil); err != nil {
+			return nil, err
+		}
+	}
+	finished := make(chan struct{})
+	defer close(finished)
+	defer context.AfterFunc(ctx, func() { s.cancel(run.Job, finished) })()
+	s.jobs.add(run, c)
+	run.Output = int(c.Scope.Limits.Output)
+	job, err := c.wait(context.WithoutCancel(ctx), s, wire.OpStart, run, options)
+	if err != nil {
+		s.jobs.remove(run.Job)
+	}
+	return job, err
+}
+
+// checkAfter makes a job that has passed a bound on disk say so, even if it ended before that was seen.
+func (c *Call) checkAfter(job *wire.Job, overrunsBefore int64) error {
+	limit, err := c.check(context.Background())
+	if d := &c.workspace.disk; limit == "" && d.overruns.Load() > overrunsBefore && c.sandbox.writesToHome() {
+		limit = *d.lastLimit.Load()
+	}
+	if limit != "" && (job.Stopped == "" || job.Stopped == wire.StopLimit) {
+		job.Stopped, job.Detail = wire.StopLimit, limit
+	}
+	if isGone(err) {
+		return err
+	}
+	c.checked = err == nil
+	return nil
+}
+
+// retire ends a fresh sandbox, once what it wrote in review mounts is safe.
+func (s *liveSandbox) retire() {
+	const reason = "it was fresh"
+	if len(s.plan.spec.Mounts) == 0 {
+		s.end(reason)
+		return
+	}
+	s.workspace.turn.Lock()
+	defer s.workspace.turn.Unlock()
+	s.reportAppeared()
+	s.stop(reason)
 }
 
 // cancel stops a job, which the guest may not have heard of yet.
-func (r *room) cancel(job string, finished <-chan struct{}) {
+func (s *liveSandbox) cancel(job string, finished <-chan struct{}) {
 	for {
-		_, err := r.do(r.cell.warden.ctx, wire.Request{Op: wire.OpStop, Run: &wire.Run{Job: job, Reason: wire.StopCancel}})
+		_, err := s.request(wire.Request{Op: wire.OpStop, Run: &wire.Run{Job: job, Reason: wire.StopCancel}})
 		if _, unknown := errors.AsType[*sandbox.Failure](err); !unknown {
 			return
 		}
@@ -107,99 +126,116 @@ func (r *room) cancel(job string, finished <-chan struct{}) {
 }
 
 // wait sends op, and then waits on the job until it ends or the time is up.
-func (v *Visit) wait(ctx context.Context, r *room, op wire.Op, run wire.Run, options RunOptions) (*wire.Job, error) {
-	for {
+func (c *Call) wait(ctx context.Context, s *liveSandbox, op wire.Op, run wire.Run, options RunOptions) (*wire.Job, error) {
+	for ctx.Err() == nil {
 		left := time.Until(options.Until)
 		run.Wait, run.Detach = max(0, min(left, progressEvery)), left <= progressEvery
-		reply, err := r.do(ctx, wire.Request{Op: op, Run: &run})
+		job, err := s.jobRequest(op, run)
 		if err != nil {
 			return nil, err
 		}
-		if reply.Job == nil {
-			r.box.Close("its guest broke the protocol")
-			return nil, r.box.Gone()
+		if op == wire.OpStart && job.Stopped != wire.StopRevoked {
+			c.watchToken()
 		}
-		if op == wire.OpStart && reply.Job.Stopped != wire.StopRevoked {
-			v.remember()
-		}
-		if !reply.Job.Running || run.Detach {
-			used, _ := r.charge(reply.Job.Usage)
-			v.CPU += used
-			return reply.Job, nil
+		if !job.Running || run.Detach {
+			return job, nil
 		}
 		if options.Progress != nil {
-			options.Progress(reply.Job)
+			options.Progress(job)
 		}
 		op, run = wire.OpWait, wire.Run{Job: run.Job, Output: run.Output, Offset: run.Offset}
 	}
+	return nil, ctx.Err()
 }
 
-// follow keeps a job's cell busy until the job ends, and tells its call's witness. A guest that lets the job
-// outrun its time is destroyed.
-func (v *Visit) follow(r *room, id string, left time.Duration) {
-	c, w := v.cell, v.cell.warden
+func (s *liveSandbox) jobRequest(op wire.Op, run wire.Run) (*wire.Job, error) {
+	reply, err := s.request(wire.Request{Op: op, Run: &run})
+	if err != nil {
+		return nil, err
+	}
+	state := reply.Job
+	if state == nil {
+		s.box.Close("its guest broke the protocol")
+		return nil, s.box.Gone()
+	}
+	if !state.Running {
+		s.jobs.change(run.Job, func(j *job) { j.finished, j.leftovers = true, len(state.Leftovers) > 0 })
+	}
+	if state.Stopped == wire.StopLimit && state.Detail == LimitDisk {
+		state.Detail = s.causeOfNoSpace()
+	} else if state.Stopped == stopOverrun {
+		state.Stopped = wire.StopLimit
+	}
+	return state, nil
+}
+
+// follow keeps the workspace busy until a job ends, and tells its call's witness. A guest that lets the job outrun
+// its time is destroyed.
+func (c *Call) follow(s *liveSandbox, id string, left time.Duration) {
+	w := c.workspace
 	w.mu.Lock()
-	c.visits, c.jobs = c.visits+1, c.jobs+1
-	w.mu.Unlock()
-	w.workers.Go(func() {
-		reply, err := r.do(w.ctx, wire.Request{Op: wire.OpWait, Run: &wire.Run{Job: id, Wait: max(left, 0) + guestPatience}})
-		if err == nil && (reply.Job == nil || reply.Job.Running) {
-			r.box.Close("a job outran its timeout")
-			err = r.box.Gone()
+	defer w.mu.Unlock()
+	if w.state == closed {
+		return
+	}
+	w.jobs++
+	w.manager.workers.Go(func() {
+		job, err := s.jobRequest(wire.OpWait, wire.Run{Job: id, Wait: max(left, 0) + answerWithin})
+		if err == nil && job.Running {
+			s.box.Close("a job outran its timeout")
+			err = s.box.Gone()
 		}
-		if err == nil {
-			_, _ = r.charge(reply.Job.Usage)
-		}
-		v.Witness.JobEnded(id, reply.Job, err)
+		s.mirrors.wake()
+		c.Witness.JobEnded(id, job, err)
 		w.mu.Lock()
-		c.visits, c.jobs, c.lastUsed = c.visits-1, c.jobs-1, time.Now()
+		w.jobs--
+		w.lastUsed = time.Now()
 		w.mu.Unlock()
-		if r.job.Load() != nil {
-			_, _ = r.do(w.ctx, wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopAsked}})
-			select {
-			case <-r.box.Ended():
-			case <-w.ctx.Done():
-			case <-time.After(freshLinger):
-			}
-			v.retire(r)
+		if s.freshJob != "" {
+			s.order(killRequest(wire.StopAsked, ""))
+			s.sleep(freshLinger)
+			s.retire()
 		}
 	})
 }
 
-// ErrNoJob is the answer for a job that does not exist, or is another owner's.
-var ErrNoJob = &sandbox.Failure{Message: "no such job in this sandbox; sandbox_info lists those that are running"}
+// The answers for a job that can't be found. Another caller's is one that does not exist.
+var (
+	errNoJob     = &sandbox.Failure{Message: "no such job in this sandbox; sandbox_info lists those that are running"}
+	errOldJob    = &sandbox.Failure{Message: "that job ended with the server that ran it, and its output is gone; the files that it wrote are still there"}
+	errForgotJob = &sandbox.Failure{Message: "that job has ended with its sandbox or been forgotten, and its output is gone"}
+)
 
 // Job waits for, pages or stops a job that an earlier call started.
-func (v *Visit) Job(ctx context.Context, op wire.Op, run wire.Run, options RunOptions) (*wire.Job, error) {
-	if v.cell.warden.inherits(v.cell.key) {
-		if _, err := v.main(ctx); err != nil {
+func (c *Call) Job(ctx context.Context, op wire.Op, run wire.Run, options RunOptions) (*wire.Job, error) {
+	w := c.workspace
+	if w.manager.leases.inherited(w.key) != nil {
+		if _, err := c.mainSandbox(ctx); err != nil {
 			return nil, err
 		}
 	}
-	r, rooms := v.cell.snapshot()
-	for _, other := range rooms {
-		if id := other.job.Load(); id != nil && *id == run.Job {
-			r = other
-		}
+	s, all := w.live()
+	if i := slices.IndexFunc(all, func(s *liveSandbox) bool { return s.freshJob == run.Job }); i >= 0 {
+		s = all[i]
 	}
-	if r == nil {
-		return nil, ErrNoJob
+	if s == nil {
+		return nil, w.missingJob(run.Job)
 	}
-	v.room, run.Output = r, int(v.Scope.Limits.Output)
-	job, err := v.wait(ctx, r, op, run, options)
-	return job, v.mourn(err)
+	c.sandbox, run.Output = s, int(c.Scope.Limits.Output)
+	job, err := c.wait(ctx, s, op, run, options)
+	if _, unknown := errors.AsType[*sandbox.Failure](err); unknown {
+		return nil, w.missingJob(run.Job)
+	}
+	return job, c.explain(err)
 }
 
-// withPlaceholders lets a caller with no sandbox name a secret as $NAME or ${NAME} in a header.
-func withPlaceholders(headers map[string]string, secrets []string) map[string]string {
-	var pairs []string
-	// The longer of two names that start alike must be tried first.
-	for _, name := range slices.Backward(slices.Sorted(slices.Values(secrets))) {
-		pairs = append(pairs, "${"+name+"}", egress.Placeholder(name), "$"+name, egress.Placeholder(name))
+func (w *Workspace) missingJob(id string) error {
+	for _, noted := range w.folder.Record().Jobs {
+		if noted.ID == id && noted.Server != w.manager.Server {
+			return errOldJob
+		} else if noted.ID == id {
+			return errForgotJob
+		}
 	}
-	replacer, filled := strings.NewReplacer(pairs...), map[string]string{}
-	for name, value := range headers {
-		filled[name] = replacer.Replace(value)
-	}
-	return filled
+	return errNoJob
 }

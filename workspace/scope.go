@@ -69,8 +69,8 @@ func NewScope(c *config.Config, grant capabilities.Grant, approved []store.Acces
 }
 
 // ForServer cuts the scope down to what a server's entry names.
-func (s *Scope) ForServer(server config.Server) *Scope {
-	narrow := &Scope{Mounts: map[string]Mount{}, Hosts: hostname.Intersect(s.Hosts, server.Hosts), Limits: s.Limits, Server: &server, inherited: s.labels()}
+func (s *Scope) ForServer(server config.Server, callerLabels []string) *Scope {
+	narrow := &Scope{Mounts: map[string]Mount{}, Hosts: hostname.Intersect(s.Hosts, server.Hosts), Limits: s.Limits, Server: &server, inherited: union(s.Labels(), callerLabels)}
 	for _, entry := range server.Mounts {
 		name, mode := config.SplitMode(entry)
 		if mount, granted := s.Mounts[name]; granted {
@@ -108,8 +108,13 @@ func leastLimits(l config.Limits, granted capabilities.Limits) config.Limits {
 // MountNames lists the mounts in order.
 func (s *Scope) MountNames() []string { return slices.Sorted(maps.Keys(s.Mounts)) }
 
-// shape tells apart the scopes that need different sandboxes. Hosts apply live, so they are no part of it.
-func (s *Scope) shape() string {
+// ReviewMounts lists the review mounts in order.
+func (s *Scope) ReviewMounts() []string {
+	return slices.DeleteFunc(s.MountNames(), func(name string) bool { return s.Mounts[name].Mode != capabilities.Review })
+}
+
+// mountModes lists each mount as NAME:MODE.
+func (s *Scope) mountModes() string {
 	var shape strings.Builder
 	for _, name := range s.MountNames() {
 		shape.WriteString(name + ":" + string(s.Mounts[name].Mode) + " ")
@@ -117,12 +122,13 @@ func (s *Scope) shape() string {
 	return shape.String()
 }
 
-func (s *Scope) labels() []string {
+// Labels are those of its mounts.
+func (s *Scope) Labels() []string {
 	labels := slices.Clone(s.inherited)
 	for _, mount := range s.Mounts {
 		labels = append(labels, mount.Labels...)
 	}
-	return labels
+	return union(labels)
 }
 
 func union(lists ...[]string) []string {

@@ -1,9 +1,8 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -18,115 +17,151 @@ import (
 const (
 	round = 500 * time.Millisecond
 	// longestLife is a sandbox's on stdio. The proxy's certificates are valid for a day more.
-	longestLife  = 7 * 24 * time.Hour
-	mostEpitaphs = 10000
-	// blindFor is how long code may run on while the store can't say whether its token still stands.
-	blindFor = 5 * time.Second
+	longestLife = 7 * 24 * time.Hour
 )
 
-// touch wakes the supervisor.
-func (w *Warden) touch() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+// supervisor watches one workspace, so that a slow guest holds up nobody else's revocation.
+type supervisor struct {
+	*Workspace
+	blindRounds int // rounds, and not time, so that a machine that slept is not taken for a store that is down
+	count       int64
+	withdrawn   *capabilities.Authority
+	overspent   []func()
 }
 
-// supervise sleeps while there is no cell.
-func (w *Warden) supervise() {
-	var published publication
-	var swept time.Time
+func (w *Workspace) supervise() {
+	v := supervisor{Workspace: w}
 	for {
-		if len(w.allCells()) == 0 && len(published.rows) == 0 {
-			select {
-			case <-w.changed:
-			case <-w.ctx.Done():
-			}
-		}
 		select {
 		case <-time.After(round):
-		case <-w.ctx.Done():
+		case <-w.closed:
+			return
+		case <-w.manager.ctx.Done():
 			return
 		}
-		cells := w.allCells()
-		for _, c := range cells {
-			// One slow guest must not hold up the others' revocations.
-			if work := c.due(); work != nil && c.checking.CompareAndSwap(false, true) {
-				w.workers.Go(func() {
-					defer c.checking.Store(false)
-					work()
-				})
-			}
-		}
-		w.publish(cells, &published)
-		if time.Since(swept) > time.Hour {
-			swept = time.Now()
-			if err := w.Store.Sweep(w.ctx); err != nil && w.ctx.Err() == nil {
-				w.Log.Warn().Err(err).Msg("clearing expired state")
+		for range mostTokens {
+			do, why := next(v.observe())
+			if v.act(do, why); do != killAll && do != killOverspent {
+				break
 			}
 		}
 	}
 }
 
-// due gives what has to be done about a cell now, if anything.
-func (c *Cell) due() func() {
-	w, limits := c.warden, c.warden.Config.Sandbox
-	w.mu.Lock()
-	tokens, latest, main := slices.Collect(maps.Values(c.tokens)), c.latest, c.main
-	idle, frozen, empty := c.visits == 0, c.frozen, len(c.rooms) == 0
-	unused, calls, answered := time.Since(c.lastUsed), c.calls, c.visits == c.jobs
-	w.mu.Unlock()
-	life := longestLife
-	if w.Remote {
-		life = limits.MaxLifetime.D()
+func (v *supervisor) observe() situation {
+	m := v.manager
+	stored := v.folder.OnDisk()
+	v.mu.Lock()
+	s := situation{state: v.state, calls: v.calls, jobs: v.jobs, unused: time.Since(v.lastUsed), lifetime: longestLife, keepOpen: stored && !m.Remote}
+	if v.main != nil {
+		s.age = time.Since(v.main.started)
 	}
-	for _, a := range tokens {
-		switch err := w.Store.Standing(w.ctx, a.Subject, a.IssuedAt, LinkIDs(a)); {
-		case errors.Is(err, store.ErrRevoked), errors.Is(err, store.ErrSuspended):
-			return func() { c.kill(a, err) }
-		case err == nil:
-			c.seen = time.Now()
-		case time.Since(c.seen) > blindFor && !frozen && w.ctx.Err() == nil:
-			return func() { c.freeze(calls, "the state store does not answer") }
+	all, last := v.tokens.all(), v.last
+	v.count = v.Workspace.count
+	v.mu.Unlock()
+	if m.Remote {
+		s.idleTimeout, s.lifetime = m.Config.Sandbox.IdleTimeout.D(), m.Config.Sandbox.MaxLifetime.D()
+	}
+	blind := false
+	for _, a := range all {
+		err := m.Standing(m.ctx, a)
+		if refusal, ok := errors.AsType[*Refusal](err); ok {
+			s.withdrawn, v.withdrawn = refusal.Reason, a
+			return s
 		}
+		blind = blind || err != nil
 	}
-	switch {
-	case main != nil && time.Since(main.started) > life:
-		return func() { c.ended(fmt.Sprintf("it reached its greatest age of %s", life)) }
-	case idle && w.Remote && unused > limits.IdleTimeout.D():
-		return func() { c.evict(fmt.Sprintf("it was idle for %s", limits.IdleTimeout)) }
-	case idle && empty && unused > time.Minute:
-		return func() { c.evict("") }
-	case frozen || empty:
-		return nil
-	case len(tokens) == 0:
-		// A call whose sandbox was still starting when its token was revoked has run its code since.
-		return func() {
-			if c.withdraw(calls); idle {
-				c.freeze(calls, "none of its tokens stands")
+	if v.blindRounds++; !blind {
+		v.blindRounds = 0
+	}
+	s.blind = time.Duration(v.blindRounds) * round
+	if s.state == running && !blind {
+		s.overspent = v.chargeJobs(slices.ContainsFunc(all, hasBudget))
+		s.unusable = v.whyUnusable(all, s.calls == 0 && s.unused > round)
+		s.lapsedMount = v.holdsLapsedMount(last.Authority)
+	}
+	return s
+}
+
+// chargeJobs collects what jobs have used, and reports whether any goes on under a token whose budget is spent.
+func (v *supervisor) chargeJobs(budgeted bool) bool {
+	v.overspent = nil
+	_, all := v.live()
+	for _, s := range all {
+		if !budgeted && !s.jobs.lingering() {
+			continue
+		}
+		if _, err := s.usage(); err != nil {
+			continue
+		}
+		spent := map[*capabilities.Authority]bool{}
+		for id, call := range s.jobs.living() {
+			a := call.Token()
+			if _, known := spent[a]; !known {
+				spent[a] = v.spentBudget(a) != ""
+			}
+			if spent[a] {
+				v.overspent = append(v.overspent, func() { s.killJob(id, wire.StopBudget) })
 			}
 		}
-	case time.Now().After(latest.Expires):
-		return func() { c.freeze(calls, "its token expired") }
-	case answered && c.holdsLapsedMount(latest):
-		return func() {
-			c.withdraw(calls)
-			c.freeze(calls, "its access to a mount expired")
-		}
-	case slices.ContainsFunc(latest.Links, func(l capabilities.Link) bool { return l.Budget != capabilities.Budget{} }):
-		return func() { c.checkBudget(calls, latest) }
 	}
-	return nil
+	return len(v.overspent) > 0
+}
+
+// spentBudget names the budget of CPU time or bytes that a token has run out of, here or elsewhere.
+func (w *Workspace) spentBudget(a *capabilities.Authority) string {
+	if !hasBudget(a) {
+		return ""
+	}
+	w.mu.Lock()
+	known := w.tokens.spent[tokenID(a)]
+	w.mu.Unlock()
+	if known != "" {
+		return known
+	}
+	return w.charge(a, 0)
+}
+
+// whyUnusable is "" while some token lets code run. The call that spent the last of a budget of calls may finish.
+func (v *supervisor) whyUnusable(all []*capabilities.Authority, answered bool) string {
+	why := ""
+	for _, a := range all {
+		if time.Now().After(a.Expires) {
+			return cmp.Or(why, "its token expired")
+		}
+		budget := v.spentBudget(a)
+		if budget == "" && answered && v.callsSpent(a) {
+			budget = "calls"
+		}
+		if budget == "" {
+			return ""
+		}
+		why = cmp.Or(why, "its budget of "+budget+" is spent")
+	}
+	if why == "" && answered {
+		return "none of its tokens stands"
+	}
+	return why
+}
+
+func (v *supervisor) callsSpent(a *capabilities.Authority) bool {
+	return slices.ContainsFunc(a.Links, func(link capabilities.Link) bool {
+		if link.Budget.Calls == 0 {
+			return false
+		}
+		used, err := v.manager.Store.Usage(v.manager.ctx, link.ID)
+		return err == nil && used.Calls >= link.Budget.Calls
+	})
 }
 
 // holdsLapsedMount reports whether a sandbox still shows a mount that was approved only for a while.
-func (c *Cell) holdsLapsedMount(a *capabilities.Authority) bool {
-	w := c.warden
-	_, rooms := c.snapshot()
+func (v *supervisor) holdsLapsedMount(a *capabilities.Authority) bool {
+	m := v.manager
+	_, all := v.live()
 	exceeds := func(approved []store.Access) bool {
-		scope := NewScope(w.Config, a.Grant, approved)
-		return slices.ContainsFunc(rooms, func(r *room) bool {
-			return slices.ContainsFunc(strings.Fields(r.shape), func(shown string) bool {
+		scope := NewScope(m.Config, a.Grant, approved)
+		return slices.ContainsFunc(all, func(s *liveSandbox) bool {
+			return slices.ContainsFunc(strings.Fields(s.shape.mounts), func(shown string) bool {
 				name, mode := config.SplitMode(shown)
 				mount, has := scope.Mounts[name]
 				return !has || mode.Least(mount.Mode) != mode
@@ -136,145 +171,74 @@ func (c *Cell) holdsLapsedMount(a *capabilities.Authority) bool {
 	if len(a.Grant.Askable) == 0 || !exceeds(nil) {
 		return false
 	}
-	approved, err := w.Store.Accesses(w.ctx, c.owner)
+	approved, err := m.Store.Accesses(m.ctx, a.Owner)
 	return err == nil && exceeds(approved)
 }
 
-// LinkIDs lists a token's links.
-func LinkIDs(a *capabilities.Authority) []string {
-	ids := make([]string, len(a.Links))
-	for i, link := range a.Links {
-		ids[i] = link.ID
+func (v *supervisor) act(do action, why string) {
+	switch do {
+	case killAll:
+		v.cutConnections()
+		v.broadcast(killRequest(wire.StopRevoked, ""))
+		v.mu.Lock()
+		v.tokens.remove(v.withdrawn)
+		v.mu.Unlock()
+		v.record("killed: " + why)
+	case killOverspent:
+		for _, kill := range v.overspent {
+			kill()
+		}
+	case killAndFreeze, freeze:
+		v.freeze(why, do == killAndFreeze)
+	case stopSandboxes:
+		v.record("ended: " + why)
+		v.stop(why)
+	case closeWorkspace:
+		main, _ := v.live()
+		if v.closeIf(why, func() bool { return v.Workspace.count == v.count && v.calls+v.jobs == 0 }) && main != nil {
+			v.record("ended: " + why)
+		}
 	}
-	return ids
 }
 
-func (c *Cell) broadcast(request wire.Request) {
-	_, rooms := c.snapshot()
+// freeze yields to a later call, which may have brought a new token. The next round looks again.
+func (v *supervisor) freeze(why string, killFirst bool) {
+	v.signalling.Lock()
+	defer v.signalling.Unlock()
+	v.mu.Lock()
+	current := v.Workspace.count == v.count && v.state == running
+	if current {
+		v.state = frozen
+	}
+	v.mu.Unlock()
+	if !current {
+		return
+	}
+	v.cutConnections()
+	if killFirst {
+		v.broadcast(killRequest(wire.StopLapsed, ""))
+	}
+	v.broadcast(wire.Request{Op: wire.OpFreeze})
+	v.record("frozen: " + why)
+}
+
+func killRequest(reason, detail string) wire.Request {
+	return wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: reason, Detail: detail}}
+}
+
+// broadcast sends an order to every sandbox, and destroys any that does not take it.
+func (w *Workspace) broadcast(request wire.Request) {
+	_, all := w.live()
 	var sending sync.WaitGroup
-	for _, r := range rooms {
-		sending.Go(func() {
-			if _, err := r.do(c.warden.ctx, request); err != nil && c.warden.ctx.Err() == nil {
-				r.box.Close("its guest did not obey")
-			}
-		})
+	for _, s := range all {
+		sending.Go(func() { s.order(request) })
 	}
 	sending.Wait()
 }
 
-func (c *Cell) record(what string) {
-	c.warden.mu.Lock()
-	witness := c.witness
-	c.warden.mu.Unlock()
-	witness.Lifecycle(what)
-}
-
-func (c *Cell) cut() {
-	_, rooms := c.snapshot()
-	for _, r := range rooms {
-		r.session.Cut()
-	}
-}
-
-func (c *Cell) kill(a *capabilities.Authority, why error) {
-	c.cut()
-	c.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopRevoked}})
-	c.warden.mu.Lock()
-	delete(c.tokens, lastLink(a))
-	c.warden.mu.Unlock()
-	c.record("killed: " + why.Error())
-}
-
-// withdraw ends the cell's processes, unless a call has come since it had that many.
-func (c *Cell) withdraw(calls int64) {
-	c.warden.mu.Lock()
-	stale := c.calls != calls
-	c.warden.mu.Unlock()
-	if !stale {
-		c.cut()
-		c.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopRevoked}})
-	}
-}
-
-// freeze too yields to a later call, which may have brought a new token. The next round looks again.
-func (c *Cell) freeze(calls int64, why string) {
-	c.freezing.Lock()
-	defer c.freezing.Unlock()
-	c.warden.mu.Lock()
-	stale := c.calls != calls
-	c.frozen = c.frozen || !stale
-	c.warden.mu.Unlock()
-	if stale {
-		return
-	}
-	c.cut()
-	c.broadcast(wire.Request{Op: wire.OpFreeze})
-	c.record("frozen: " + why)
-}
-
-func (c *Cell) checkBudget(calls int64, a *capabilities.Authority) {
-	w := c.warden
-	_, rooms := c.snapshot()
-	for _, r := range rooms {
-		reply, err := r.do(w.ctx, wire.Request{Op: wire.OpUsage})
-		if err != nil || reply.Usage == nil {
-			continue
-		}
-		_, err = r.charge(*reply.Usage)
-		if spent, ok := errors.AsType[*store.Exhausted](err); ok {
-			c.broadcast(wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopBudget}})
-			c.freeze(calls, "its budget of "+spent.What+" is spent")
-			return
-		}
-	}
-	for _, link := range a.Links {
-		if link.Budget.Calls == 0 {
-			continue
-		}
-		// The call that spent the last of the budget may finish.
-		w.mu.Lock()
-		answered := c.visits == c.jobs && time.Since(c.lastUsed) > round
-		w.mu.Unlock()
-		if used, err := w.Store.Usage(w.ctx, link.ID); answered && err == nil && used.Calls >= link.Budget.Calls {
-			c.freeze(calls, "its budget of calls is spent")
-			return
-		}
-	}
-}
-
-func (c *Cell) ended(reason string) {
-	c.record("ended: " + reason)
-	c.end(reason)
-}
-
-// evict forgets an idle cell, but for its labels and the reason.
-func (c *Cell) evict(reason string) {
-	w := c.warden
-	w.mu.Lock()
-	if c.visits > 0 {
-		w.mu.Unlock()
-		return
-	}
-	// Calls wait at the door until the copies are closed, so that they find them again.
-	door := make(chan struct{})
-	defer close(door)
-	c.closed = door
-	hadRoom := c.main != nil
-	w.mu.Unlock()
-	if hadRoom {
-		c.record("ended: " + reason)
-	}
-	c.close(reason)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.cells, c.key)
-	for key := range w.epitaph {
-		if len(w.epitaph) < mostEpitaphs {
-			break
-		}
-		delete(w.epitaph, key)
-	}
-	if len(c.notices) > 0 {
-		w.epitaph[c.key] = epitaph{c.notices[len(c.notices)-1], c.labels}
+func (w *Workspace) cutConnections() {
+	_, all := w.live()
+	for _, s := range all {
+		s.session.Cut()
 	}
 }

@@ -5,194 +5,211 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/config"
+	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
 // handle is what a successor needs to take over a guest.
 type handle struct {
-	ID, Handle, Shape string
-	Labels            []string
-	Started           time.Time
-	// Tokens started the code that runs there. Each has only what revocation looks at.
-	Tokens  []*capabilities.Authority
-	Origins map[string]string
+	ID, Handle, Workspace string
+	Shape, Limits         string
+	OnDisk                bool
+	Labels                []string
+	Started               time.Time
+	Tokens                []leftToken // those that started the code which runs there
+	Origins               map[string]string
+}
+
+// leftToken has only what revocation looks at.
+type leftToken struct {
+	Issuer, Subject, KeyID string
+	IssuedAt               time.Time `json:"issued_at"`
+	Expires                time.Time
+	Links                  []capabilities.Link
 }
 
 // leaveHandle keeps the store's handle true. A call must not go on without that, or a successor would run its
-// code with no label on its data and no eye on its token. The building lock is held.
-func (c *Cell) leaveHandle(ctx context.Context, r *room) error {
-	w := c.warden
-	if w.address.Load() == nil {
+// code with no label on its data and no eye on its token. The turn is held.
+func (w *Workspace) leaveHandle(ctx context.Context, s *liveSandbox) error {
+	m := w.manager
+	if m.leases.address.Load() == nil {
 		return nil
 	}
-	if r.origins == nil {
-		r.origins = map[string]string{}
-		for _, m := range r.mirrors {
-			r.origins[m.Target] = digest(fmt.Sprint(m.agreed))
+	if s.mirrors.origins == nil {
+		s.mirrors.origins = map[string]string{}
+		for _, review := range s.mirrors.reviews {
+			s.mirrors.origins[review.Target] = review.Fingerprint()
 		}
 	}
+	left := handle{
+		ID: s.box.ID, Handle: s.box.Handle, Workspace: w.id(), Shape: s.shape.mounts, Limits: s.shape.limits, OnDisk: s.shape.onDisk,
+		Started: s.started, Origins: s.mirrors.origins,
+	}
 	w.mu.Lock()
-	state := fmt.Sprint(r.box.ID, c.labels, c.kept)
-	left := handle{ID: r.box.ID, Handle: r.box.Handle, Shape: r.shape, Labels: c.labels, Started: r.started, Origins: r.origins}
-	for _, a := range c.tokens {
-		if state != c.handed {
-			left.Tokens = append(left.Tokens, &capabilities.Authority{Subject: a.Subject, IssuedAt: a.IssuedAt, Expires: a.Expires, Links: a.Links})
+	state := fmt.Sprint(s.box.ID, w.labels, w.tokens.added)
+	if left.Labels = w.labels; state != w.files.handle {
+		for _, a := range w.tokens.all() {
+			left.Tokens = append(left.Tokens, leftToken{a.Issuer, a.Subject, a.KeyID, a.IssuedAt, a.Expires, a.Links})
 		}
 	}
 	w.mu.Unlock()
-	if state == c.handed {
+	if state == w.files.handle {
 		return nil
 	}
 	encoded, _ := json.Marshal(left)
-	if err := w.Store.SetHandle(ctx, leaseKey(c.key), w.Server, string(encoded)); err != nil {
+	if err := m.Store.SetHandle(ctx, w.key.inStore(), m.Server, string(encoded)); err != nil {
 		return &sandbox.Unavailable{Reason: "the sandbox's lease could not be kept; call again: " + err.Error()}
 	}
-	c.handed = state
+	w.files.handle = state
 	return nil
 }
 
-// takeOver attaches to the guest that the last holder left, if there is one. The building lock is held.
-func (c *Cell) takeOver(ctx context.Context, scope *Scope, witness Witness) *room {
-	w := c.warden
-	w.mu.Lock()
-	var left *handle
-	if held := w.leases[c.key]; held != nil && held.inherited != nil {
-		left, held.inherited = held.inherited, nil
-		c.labels = union(c.labels, left.Labels)
+// takeOver attaches to the guest that the last holder left, if there is one. The turn is held.
+func (c *Call) takeOver(ctx context.Context) *liveSandbox {
+	w, m := c.workspace, c.workspace.manager
+	if left := m.leases.inherited(w.key); left != nil {
+		w.addLabels(left.Labels)
 	}
-	w.mu.Unlock()
+	left := m.leases.takeInherited(w.key)
 	if left == nil {
 		return nil
 	}
-	ctx, scope = context.WithoutCancel(ctx), w.shaped(scope, left.Shape)
-	r, err := c.attach(ctx, scope, left)
+	ctx = context.WithoutCancel(ctx)
+	s, err := c.attach(ctx, left)
 	if err != nil {
-		w.Log.Info().Err(err).Msg("a sandbox could not be taken over")
-		c.tell(lossNotice("the replica that held it was lost"))
+		m.Log.Info().Err(err).Msg("a sandbox could not be taken over")
+		lost := liveSandbox{shape: shape{onDisk: left.Workspace == w.id() && w.resumed}}
+		w.tell(lost.lossNotice("the replica that held it was lost"))
 		return nil
 	}
-	r.settle(scope, witness)
-	w.mu.Lock()
-	c.main = r
-	w.mu.Unlock()
-	r.resume(ctx, left)
-	if err := r.adoptMirrors(ctx); err != nil {
-		// No scope has this shape, so the sandbox is restarted with its files and a clean copy.
-		r.mirrors, r.shape = nil, "out of date"
-		c.tell("unapplied changes in review mounts were lost with the replica that held them: " + err.Error())
+	s.resume(left)
+	if err := s.adoptReviews(); err != nil {
+		s.mirrors.reviews, s.outOfDate = nil, true
+		w.tell("unapplied changes in review mounts were lost with the replica that held them: " + err.Error())
 	}
-	return r
+	if _, err := s.pull(ctx); err != nil {
+		m.failed("saving the files of a sandbox that was taken over", err)
+	}
+	return s
 }
 
-// shaped is the scope with the mounts that a sandbox was made with, which may no longer be the caller's.
-func (w *Warden) shaped(scope *Scope, shape string) *Scope {
-	then := *scope
+// scopeThen is the scope with the mounts that a sandbox was made with, which may no longer be the caller's.
+func (c *Call) scopeThen(mounts string) *Scope {
+	then := *c.Scope
 	then.Mounts = map[string]Mount{}
-	for entry := range strings.FieldsSeq(shape) {
+	for entry := range strings.FieldsSeq(mounts) {
 		name, mode := config.SplitMode(entry)
-		then.Mounts[name] = Mount{w.Config.Mounts[name], mode}
+		then.Mounts[name] = Mount{c.workspace.manager.Config.Mounts[name], mode}
 	}
 	return &then
 }
 
-func (c *Cell) attach(ctx context.Context, scope *Scope, left *handle) (*room, error) {
-	w := c.warden
-	backend, _, err := w.open(ctx)
+func (c *Call) attach(ctx context.Context, left *handle) (_ *liveSandbox, err error) {
+	w, m := c.workspace, c.workspace.manager
+	opened, err := m.openBackend(ctx)
 	if err != nil {
 		return nil, err
 	}
-	attacher, can := backend.(sandbox.Attacher)
+	attacher, can := opened.Backend.(sandbox.Attacher)
 	if !can || left.Handle == "" {
-		return nil, &sandbox.Unavailable{Reason: "its back end ends a sandbox with its server"}
+		return nil, errors.New("its back end ends a sandbox with its server")
 	}
-	r := &room{cell: c, shape: left.Shape, started: left.Started, origins: left.Origins}
-	if r.plan, err = w.plan(c, scope, backend.Describe()); err != nil {
+	// Its files are saved here only if they would replace nothing but their own earlier state.
+	onDisk := left.OnDisk && c.wantedShape().onDisk && (left.Workspace == w.id() || !m.home.Contents(w.folder.Record()).Files)
+	s := &liveSandbox{workspace: w, shape: shape{left.Shape, left.Limits, onDisk}, started: left.Started}
+	s.mirrors.origins, s.jobs.heir = left.Origins, c
+	if s.plan, err = m.plan(c, c.scopeThen(left.Shape), opened.Describe(), onDisk); err != nil {
 		return nil, err
 	}
-	if err := w.reserve(c.tenant); err != nil {
+	if onDisk {
+		if err := c.keepRecord(true); err != nil {
+			return nil, err
+		}
+		w.files.waitForLast()
+		if _, err := w.folder.Clear(s.placed()); err != nil {
+			return nil, err
+		}
+	}
+	if err := m.reserve(w.tenant, false); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, guestPatience)
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
 	instance, err := attacher.Attach(ctx, left.Handle)
 	if err == nil {
-		r.box, err = sandbox.Connect(ctx, backend.Describe(), left.ID, instance, r.plan.spec, w.Config.Sandbox.Require)
+		s.box, err = sandbox.Connect(ctx, opened.Describe(), left.ID, instance, s.plan.spec, m.Config.Sandbox.Require)
 	}
 	if err != nil {
-		w.unreserve(c.tenant)
+		m.unreserve(w.tenant)
 		return nil, err
 	}
-	return r, nil
+	s.planMirrors()
+	if err := s.join(c); err != nil {
+		return nil, err
+	}
+	for _, own := range s.mirrors.own {
+		err = errors.Join(err, own.Adopt())
+	}
+	if err = errors.Join(err, w.makeMain(s)); err != nil {
+		s.endReported.Store(true)
+		s.end("it could not be taken over")
+		return nil, err
+	}
+	w.files.last = s
+	return s, nil
 }
 
 // resume thaws a guest that was left frozen, without what a token that no longer stands had started.
-func (r *room) resume(ctx context.Context, left *handle) {
-	c, w := r.cell, r.cell.warden
-	for _, a := range left.Tokens {
-		if w.Store.Standing(ctx, a.Subject, a.IssuedAt, LinkIDs(a)) != nil {
-			_, _ = r.do(ctx, wire.Request{Op: wire.OpKill, Run: &wire.Run{Reason: wire.StopRevoked}})
+func (s *liveSandbox) resume(left *handle) {
+	w, m := s.workspace, s.workspace.manager
+	for _, t := range left.Tokens {
+		a := &capabilities.Authority{Issuer: t.Issuer, Subject: t.Subject, KeyID: t.KeyID, IssuedAt: t.IssuedAt, Expires: t.Expires, Links: t.Links}
+		if m.Standing(m.ctx, a) != nil {
+			s.order(killRequest(wire.StopRevoked, ""))
 			continue
 		}
 		w.mu.Lock()
-		c.keep(a)
+		w.tokens.watch(a)
 		w.mu.Unlock()
 	}
-	// The last holder has charged for the time used so far.
-	if reply, err := r.do(ctx, wire.Request{Op: wire.OpUsage}); err == nil && reply.Usage != nil {
-		r.cpu.Store(int64(reply.Usage.CPU))
-	}
-	_, _ = r.do(ctx, wire.Request{Op: wire.OpThaw})
+	s.order(wire.Request{Op: wire.OpThaw})
 }
 
-// adoptMirrors makes this replica's review copies like the sandbox's own. That is safe only while the host's
-// folder is as it was when the sandbox began: otherwise the user's edits would pass for the agent's undoing them.
-func (r *room) adoptMirrors(ctx context.Context) error {
-	for _, mount := range r.plan.spec.Mounts {
-		if !mount.Writable || mount.Claim != "" {
-			continue
-		}
-		root, err := os.OpenRoot(mount.Source)
-		if err != nil {
+// adoptReviews has this replica's review copies follow the sandbox's own. That is safe only while the host's folder
+// is as it was when the sandbox began: otherwise the user's edits would pass for the agent's undoing them.
+func (s *liveSandbox) adoptReviews() error {
+	for _, review := range s.mirrors.reviews {
+		if err := review.Adopt(); err != nil {
 			return err
 		}
-		m := &mirror{Mount: mount}
-		_, m.agreed, err = m.scan(root)
-		if root.Close(); err != nil {
-			return err
+		if review.Fingerprint() != s.mirrors.origins[review.Target] {
+			return errors.New("the folder behind " + review.Target + " has changed since the sandbox began")
 		}
-		if digest(fmt.Sprint(m.agreed)) != r.origins[m.Target] {
-			return errors.New("the folder behind " + m.Target + " has changed since the sandbox began")
-		}
-		r.mirrors = append(r.mirrors, m)
 	}
-	return r.pull(ctx)
+	return nil
 }
 
 // removeUnlessTaken does not take a guest's word that another server has it: only the lease can say so.
-func (r *room) removeUnlessTaken() {
-	c, w := r.cell, r.cell.warden
+func (s *liveSandbox) removeUnlessTaken() {
+	w, m := s.workspace, s.workspace.manager
 	select {
-	case <-r.box.Ended():
-	case <-w.ctx.Done():
+	case <-s.box.Ended():
+	case <-m.ctx.Done():
 		return
 	}
-	if w.address.Load() != nil && r.job.Load() == nil {
-		leases, err := w.Store.Leases(w.ctx)
-		for _, held := range leases {
-			if held.Key == leaseKey(c.key) && held.Server != w.Server {
-				return
-			}
-		}
-		if err != nil {
+	if m.leases.address.Load() != nil && s.freshJob == "" {
+		leases, err := m.Store.Leases(m.ctx)
+		taken := func(held store.Lease) bool { return held.Key == w.key.inStore() && held.Server != m.Server }
+		if err != nil || slices.ContainsFunc(leases, taken) {
 			return
 		}
 	}
-	r.box.Remove()
+	s.box.Remove()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os/user"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-mcp/glovebox/internal/config"
@@ -28,7 +29,7 @@ func inHome(cmd *cobra.Command, flags config.Flags, p *printer, work func(*state
 	if err := p.maskFor(cfg); err != nil {
 		return err
 	}
-	s, err := state.Open(cmd.Context(), cfg)
+	s, err := state.Open(cmd.Context(), cfg, logFailures(newLogger(zerolog.WarnLevel)))
 	if err != nil {
 		return err
 	}

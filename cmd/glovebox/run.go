@@ -71,7 +71,7 @@ func runOnce(ctx context.Context, c *config.Config, arguments map[string]any) (*
 		return nil, err
 	}
 	encoded, err := json.Marshal(arguments)
-	return s.Call(ctx, gate.Request{Tool: "run_code", Arguments: encoded, Token: token(), Transport: "cli", Patient: true}), err
+	return s.Call(ctx, gate.Request{Tool: "run_code", Arguments: encoded, Token: token(), Transport: "cli", Client: "glovebox run", Once: true}), err
 }
 
 func passOn(reply *gate.Reply, stdout, stderr io.Writer) {

@@ -112,7 +112,7 @@ func asServer(act func(*testscript.TestScript, *state.State, []string) (any, err
 	return func(ts *testscript.TestScript, _ bool, args []string) {
 		cfg := config.Default()
 		cfg.Home = ts.Getenv("GLOVEBOX_HOME")
-		s, err := state.Open(context.Background(), cfg)
+		s, err := state.Open(context.Background(), cfg, func(what string, err error) { ts.Logf("%s: %v", what, err) })
 		ts.Check(err)
 		result, err := act(ts, s, args)
 		ts.Check(errors.Join(err, s.Close()))
@@ -132,7 +132,7 @@ func scriptRecord(ts *testscript.TestScript, s *state.State, args []string) (any
 		var r audit.Record
 		ts.Check(json.Unmarshal([]byte(line), &r))
 		if r.Type == "outcome" {
-			s.Store.KeepOutput(r.Call, r.Caller.Subject, r.Text, time.Now().Add(time.Hour))
+			s.Store.KeepOutput(r.Call, store.Caller{Subject: r.Caller.Subject}, r.Text, time.Now().Add(time.Hour))
 			r.Text = ""
 		}
 		at, err := s.Log.Append(&r)
@@ -166,11 +166,7 @@ func scriptRedeem(_ *testscript.TestScript, s *state.State, args []string) (any,
 func scriptStanding(ts *testscript.TestScript, s *state.State, args []string) (any, error) {
 	a, err := capabilities.Inspect(args[0])
 	ts.Check(err)
-	var links []string
-	for _, link := range a.Links {
-		links = append(links, link.ID)
-	}
-	if err := s.Store.Standing(context.Background(), a.Subject, a.IssuedAt, links); err != nil {
+	if err := s.Store.Standing(context.Background(), a); err != nil {
 		return err.Error(), nil
 	}
 	return "good", nil
@@ -178,7 +174,7 @@ func scriptStanding(ts *testscript.TestScript, s *state.State, args []string) (a
 
 // suspend SUBJECT counts the violation that suspends it.
 func scriptSuspend(_ *testscript.TestScript, s *state.State, args []string) (any, error) {
-	return s.Store.Violation(context.Background(), args[0], 1)
+	return s.Store.Violation(context.Background(), store.Caller{Issuer: "glovebox", Subject: args[0]}, 1)
 }
 
 func TestOperatorCommandsHaveHelp(t *testing.T) {

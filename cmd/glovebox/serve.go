@@ -20,7 +20,6 @@ import (
 	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/internal/config"
 	"github.com/glovebox-mcp/glovebox/server"
-	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 type httpFlags struct {
@@ -62,7 +61,7 @@ func serve(ctx context.Context, c *config.Config, web *httpFlags) error {
 	}
 	defer s.close()
 	if len(c.Sandbox.Require) > 0 {
-		if err := s.Warden.Prove(ctx); err != nil {
+		if err := s.Workspaces.Prove(ctx); err != nil {
 			return err
 		}
 	}
@@ -120,7 +119,7 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		return err
 	}
 	defer listener.Close()
-	if _, err := s.Warden.Describe(ctx); err != nil {
+	if _, err := s.Workspaces.Describe(ctx); err != nil {
 		return err
 	}
 	if s.State.Store.Shared() {
@@ -129,9 +128,9 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		if net.ParseIP(host).IsUnspecified() {
 			return usageError{errors.New("replicas must be able to reach each other; listen on one address, or set POD_IP to this server's")}
 		}
-		s.Warden.Join(net.JoinHostPort(host, strconv.Itoa(address.Port)))
+		s.Workspaces.Join(net.JoinHostPort(host, strconv.Itoa(address.Port)))
 	}
-	s.Warden.Prepare(workspace.NewScope(s.Config, capabilities.Grant{}, nil))
+	s.PrepareFor(capabilities.Grant{})
 	s.Log.Info().Str("listening", listener.Addr().String()).Send()
 	return server.New(s.Gate, version()).ServeRemote(ctx, listener, certificate)
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-mcp/glovebox/audit"
@@ -31,7 +32,7 @@ func withChanges(cmd *cobra.Command, flags *config.Flags, work func(*state.State
 	if err != nil {
 		return err
 	}
-	home, err := state.Open(cmd.Context(), c)
+	home, err := state.Open(cmd.Context(), c, logFailures(newLogger(zerolog.WarnLevel)))
 	if err != nil {
 		return err
 	}

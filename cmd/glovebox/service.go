@@ -39,6 +39,10 @@ func newLogger(level zerolog.Level) zerolog.Logger {
 	return zerolog.New(os.Stderr).Level(level).With().Timestamp().Logger()
 }
 
+func logFailures(log zerolog.Logger) func(string, error) {
+	return func(what string, err error) { log.Error().Err(err).Msg(what) }
+}
+
 func openService(ctx context.Context, c *config.Config, log zerolog.Logger, remote bool) (_ *service, err error) {
 	s := &service{listeners: []netip.AddrPort{netip.MustParseAddrPort(console.DefaultAddress)}}
 	defer func() {
@@ -46,7 +50,7 @@ func openService(ctx context.Context, c *config.Config, log zerolog.Logger, remo
 			s.close()
 		}
 	}()
-	home, err := state.Open(ctx, c)
+	home, err := state.Open(ctx, c, logFailures(log))
 	if err != nil {
 		return nil, err
 	}
@@ -64,12 +68,12 @@ func openService(ctx context.Context, c *config.Config, log zerolog.Logger, remo
 	if err != nil {
 		return nil, err
 	}
-	keeper := &janitor{home: c.Home}
-	s.undo = append(s.undo, measures.Close, keeper.dismiss)
+	cleaner := &cleaner{home: c.Home}
+	s.undo = append(s.undo, measures.Close, cleaner.stop)
 	s.Gate, err = gate.New(gate.Options{State: home, Log: log, Telemetry: measures, Server: here.ID, Remote: remote, Listeners: s.ownAddresses,
 		Backend: func(ctx context.Context) (sandbox.Backend, error) {
 			// The back end comes first: on cgroup v2 it needs the server to be alone in its cgroup.
-			defer keeper.hire()
+			defer cleaner.start()
 			return backends{c, here.ID}.open(ctx, c.Sandbox.Backend)
 		}})
 	if err != nil {

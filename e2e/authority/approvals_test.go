@@ -152,7 +152,7 @@ func TestAMountOnRequestLastsItsTime(t *testing.T) {
 		owner := h.Recorded("decision", "bob's call", func(r *audit.Record) bool { return r.Caller.Subject == "bob" }).Caller.Owner
 		cfg := config.Default()
 		cfg.Home = h.Home
-		home, err := state.Open(t.Context(), cfg)
+		home, err := state.Open(t.Context(), cfg, func(what string, err error) { t.Errorf("%s: %v", what, err) })
 		testkit.Check(t, err)
 		defer home.Close()
 		testkit.Eventually(t, patience, "the server has seen the access", func() bool {

@@ -112,7 +112,7 @@ func TestAConnectionEndsWithTheAccessThatAllowedIt(t *testing.T) {
 		// The shortest access lasts a minute, so its end is brought forward in the store.
 		cfg := config.Default()
 		cfg.Home = h.Home
-		home, err := state.Open(t.Context(), cfg)
+		home, err := state.Open(t.Context(), cfg, func(what string, err error) { t.Errorf("%s: %v", what, err) })
 		testkit.Check(t, err)
 		defer home.Close()
 		testkit.Check(t, home.Store.GrantAccess(t.Context(), h.Records("decision")[0].Caller.Owner, store.Access{Kind: "host", Value: host, Expires: time.Now().Add(time.Second)}))

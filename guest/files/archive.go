@@ -14,6 +14,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
@@ -35,10 +38,16 @@ func pack(request *wire.File, w io.Writer) error {
 			switch {
 			case errors.Is(err, fs.ErrNotExist) && !request.Follow:
 				return nil
+			case errors.Is(err, unix.ENOTDIR) && !request.Follow:
+				return nil
+			case errors.Is(err, fs.ErrPermission) && request.Outline:
+				return archive.WriteHeader(&tar.Header{Name: name[1:], Typeflag: tar.TypeDir, PAXRecords: map[string]string{wire.OutlineUnread: "1"}})
 			case err != nil:
 				return err
-			case slices.Contains(request.Except, name):
+			case slices.Contains(request.Except, name) && entry.IsDir():
 				return fs.SkipDir
+			case slices.Contains(request.Except, name):
+				return nil
 			}
 			return packOne(archive, name, top+strings.TrimPrefix(name, source), entry, request.Outline)
 		})
@@ -65,11 +74,18 @@ func packOne(archive *tar.Writer, source, name string, entry fs.DirEntry, outlin
 		}
 	case 0:
 		if outline {
-			header.Typeflag, header.PAXRecords = tar.TypeReg, map[string]string{wire.OutlineSize: fmt.Sprint(info.Size())}
+			const block = 512
+			header.Typeflag = tar.TypeReg
+			header.PAXRecords = map[string]string{wire.OutlineSize: fmt.Sprint(info.Size()), wire.OutlineUsed: fmt.Sprint(info.Sys().(*syscall.Stat_t).Blocks * block)}
+			if unix.Access(source, unix.R_OK) != nil {
+				header.PAXRecords[wire.OutlineUnread] = "1"
+			}
 			break
 		}
 		file, info, err := openRegular(source, os.O_RDONLY)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -87,26 +103,19 @@ func packOne(archive *tar.Writer, source, name string, entry fs.DirEntry, outlin
 	return archive.WriteHeader(header)
 }
 
-// unpack restores what pack made of the request's path, leaving the exceptions alone.
+// unpack adds what pack made of the request's path, leaving the exceptions alone.
 func unpack(request *wire.File, r io.Reader) error {
 	changing.Lock()
 	defer changing.Unlock()
-	root, err := os.OpenRoot(request.Path)
+	return unpackInto(request.Path, request, r)
+}
+
+func unpackInto(dir string, request *wire.File, r io.Reader) error {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	if request.Clear {
-		entries, err := os.ReadDir(request.Path)
-		for _, entry := range entries {
-			if !slices.Contains(request.Except, path.Join(request.Path, entry.Name())) {
-				err = errors.Join(err, removeTree(root, entry.Name()))
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
 	return extract(root, r, true, func(name string) (string, bool) {
 		relative, inside := strings.CutPrefix("/"+name, request.Path+"/")
 		top, _, _ := strings.Cut(relative, "/")

@@ -20,7 +20,8 @@ import (
 // Serves reports whether op is a file operation.
 func Serves(op wire.Op) bool {
 	switch op {
-	case wire.OpRead, wire.OpWrite, wire.OpEdit, wire.OpList, wire.OpSearch, wire.OpPack, wire.OpUnpack:
+	case wire.OpRead, wire.OpWrite, wire.OpEdit, wire.OpList, wire.OpSearch, wire.OpPack, wire.OpUnpack,
+		wire.OpStage, wire.OpCommit, wire.OpDiscard:
 		return true
 	}
 	return false
@@ -54,6 +55,12 @@ func Serve(request *wire.Request, conn io.ReadWriter) wire.Reply {
 		err = pack(file, wire.DataWriter{W: conn})
 	case wire.OpUnpack:
 		err = unpack(file, upload)
+	case wire.OpStage:
+		err = stage(file, upload)
+	case wire.OpCommit:
+		err = commit(file)
+	case wire.OpDiscard:
+		err = discard(file)
 	}
 	if err == nil {
 		return reply

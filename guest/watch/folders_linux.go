@@ -122,6 +122,9 @@ func (t *Tree) register(f *folder, fd int) bool {
 	if t.options.Opens != nil && t.options.Opens(f.path) {
 		mask |= unix.IN_OPEN
 	}
+	if t.options.Closes {
+		mask |= unix.IN_CLOSE_WRITE
+	}
 	// Naming the descriptor watches the very folder that was opened.
 	wd, err := unix.InotifyAddWatch(t.fd, "/proc/self/fd/"+strconv.Itoa(fd), mask)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) { // no usable /proc

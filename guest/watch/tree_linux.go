@@ -76,6 +76,19 @@ func (t *Tree) Drain(each func(Event)) (incomplete string) {
 	return incomplete
 }
 
+// Rescan drops the events so far and walks the tree again, after changes that the kernel may not have reported.
+func (t *Tree) Rescan() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for !t.closed.Load() {
+		if _, err := unix.Read(t.fd, t.buffer); err != nil && !errors.Is(err, unix.EINTR) {
+			t.rewatch()
+			t.lost = ""
+			return
+		}
+	}
+}
+
 func (t *Tree) read(each func(Event)) (overflow bool) {
 	for range maxReads {
 		n, err := unix.Read(t.fd, t.buffer)
@@ -119,7 +132,7 @@ func (t *Tree) handle(f *folder, name string, mask uint32, each func(Event)) {
 		e.Op = Created
 	case mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0:
 		e.Op = Deleted
-	case mask&(unix.IN_MODIFY|unix.IN_ATTRIB) != 0:
+	case mask&(unix.IN_MODIFY|unix.IN_ATTRIB|unix.IN_CLOSE_WRITE) != 0:
 		e.Op = Changed
 	case mask&unix.IN_OPEN != 0 && !e.Dir:
 		e.Op = Opened

@@ -33,5 +33,6 @@ type Event struct {
 type Options struct {
 	Skip    func(dir string) bool // folders that are reported but not descended into
 	Opens   func(dir string) bool // folders in which opening a file is reported too
+	Closes  bool                  // closing a file that was open for writing is Changed, which covers writes through a mapping
 	MaxDirs int                   // most folders watched; 0 means 50,000
 }

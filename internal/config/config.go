@@ -61,11 +61,11 @@ type Sandbox struct {
 type Limits struct {
 	Timeout    units.Duration `yaml:"timeout" doc:"For a call that names none."`
 	MaxTimeout units.Duration `yaml:"max_timeout" doc:"The most that a call may name, and that a child may outlive its call."`
-	Memory     units.Size     `yaml:"memory" doc:"Includes files in /workspace and /tmp."`
+	Memory     units.Size     `yaml:"memory" doc:"For programs, /dev/shm, and the files of a sandbox that keeps nothing."`
 	CPUs       float64        `yaml:"cpus" doc:"CPU time a second."`
 	Processes  int64          `yaml:"processes" doc:"Processes and threads."`
 	OpenFiles  int64          `yaml:"open_files" doc:"For each process."`
-	Disk       units.Size     `yaml:"disk" doc:"For each of /workspace, /tmp and /dev/shm. It can't bound a mount."`
+	Disk       units.Size     `yaml:"disk" doc:"For /workspace, the home and /tmp together. It can't bound a mount."`
 	Output     units.Size     `yaml:"output" doc:"Text in one result."`
 }
 
@@ -89,7 +89,7 @@ type Mount struct {
 	Mode    string   `yaml:"mode" enum:"ro,rw,review" doc:"The most that a token can get. ro by default."`
 	Hide    []string `yaml:"hide" doc:"More globs to hide."`
 	Show    []string `yaml:"show" doc:"Globs to show although they are hidden by default."`
-	Private []string `yaml:"private" doc:"Folders that each owner has its own of."`
+	Private []string `yaml:"private" doc:"Folders that each workspace has its own of."`
 	Labels  []string `yaml:"labels" doc:"For policies. Opens are recorded under the label sensitive."`
 	Askable bool     `yaml:"askable" doc:"Not in the self-signed token, but request_access can ask for it."`
 }
@@ -173,7 +173,8 @@ type Audit struct {
 
 // Storage bounds what callers keep on the host.
 type Storage struct {
-	Quota         units.Size     `yaml:"quota" doc:"For one subject: checkpoints, output, review copies, private folders and exports."`
+	Quota         units.Size     `yaml:"quota" doc:"For one issuer and subject: workspaces, checkpoints, output and exports."`
+	Keep          units.Duration `yaml:"keep" doc:"How long a workspace's files last after its last use. With 0 they are in memory, and end with the sandbox."`
 	CheckpointTTL units.Duration `yaml:"checkpoint_ttl" doc:"How long a checkpoint lasts."`
 	DatabaseEnv   string         `yaml:"database_from_env" doc:"The variable that holds a PostgreSQL URL. The audit log then goes there too."`
 }
@@ -228,13 +229,13 @@ func Default() *Config {
 			Backend: "auto", Image: "glovebox-sandbox", Pool: 2, PerCaller: 16, Max: 512,
 			IdleTimeout: units.Duration(30 * time.Minute), MaxLifetime: day,
 			Limits: Limits{Timeout: units.Duration(5 * time.Minute), MaxTimeout: units.Duration(time.Hour),
-				Memory: 2 << 30, CPUs: 2, Processes: 512, OpenFiles: 4096, Disk: 1 << 30, Output: 16 << 10},
+				Memory: 2 << 30, CPUs: 2, Processes: 512, OpenFiles: 4096, Disk: 10 << 30, Output: 16 << 10},
 			Kubernetes: Kubernetes{Namespace: "glovebox-sandboxes"},
 		},
 		Network:   Network{Askable: []string{"*"}, MaxConnections: 64},
 		Guardian:  Guardian{Trace: "programs", Decoys: true},
 		Audit:     Audit{Arguments: "full", SegmentSize: 64 << 20, SubjectQuota: 1 << 30, KeepOutput: 7 * day},
-		Storage:   Storage{Quota: 20 << 30, CheckpointTTL: 7 * day},
+		Storage:   Storage{Quota: 20 << 30, Keep: 7 * day, CheckpointTTL: 7 * day},
 		Tokens:    Tokens{Issuer: "glovebox", Audience: "glovebox"},
 		Admission: Admission{PerCaller: 8, Max: 128, Queue: 128},
 		HTTP:      HTTP{MaxBody: 12 << 20, MaxUpload: 1 << 30, Drain: units.Duration(25 * time.Second)},

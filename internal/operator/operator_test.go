@@ -105,10 +105,10 @@ func TestRevokeEndsTheLastLinkAndRecordsNoToken(t *testing.T) {
 	if id := must(d.Revoke(ctx, " Bearer "+child+"\n")); id != links[1].ID {
 		t.Fatalf("revoked %s, want %s", id, links[1].ID)
 	}
-	is(t, d.Store.Standing(ctx, "ann", time.Now(), []string{links[1].ID}), store.ErrRevoked)
-	is(t, d.Store.Standing(ctx, "ann", time.Now(), []string{links[0].ID}), nil)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", time.Now(), []string{links[1].ID})), store.ErrRevoked)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", time.Now(), []string{links[0].ID})), nil)
 	must(d.Revoke(ctx, strings.ToUpper(links[0].ID)))
-	is(t, d.Store.Standing(ctx, "ann", time.Now(), []string{links[0].ID}), store.ErrRevoked)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", time.Now(), []string{links[0].ID})), store.ErrRevoked)
 
 	revoke := func(text string) error { _, err := d.Revoke(ctx, text); return err }
 	for _, err := range []error{
@@ -133,11 +133,11 @@ func TestRevokeEndsTheLastLinkAndRecordsNoToken(t *testing.T) {
 func TestSubjectsAndSandboxes(t *testing.T) {
 	d, acts := open(t, nil)
 	ctx, issued := t.Context(), time.Now()
-	must(d.Store.Violation(ctx, "ann", 1))
+	must(d.Store.Violation(ctx, store.Caller{Issuer: "i", Subject: "ann"}, 1))
 	is(t, d.Lift(ctx, "ann"), nil)
-	is(t, d.Store.Standing(ctx, "ann", issued, nil), nil)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", issued, nil)), nil)
 	is(t, d.RevokeSubject(ctx, "ann"), nil)
-	is(t, d.Store.Standing(ctx, "ann", issued, nil), store.ErrRevoked)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", issued, nil)), store.ErrRevoked)
 
 	must(d.Store.Publish(ctx, "server", []store.Live{{ID: "box", Name: "default", Subject: "ann", Expires: time.Now().Add(time.Hour)}}))
 	is(t, d.Stop(ctx, "other"), store.ErrNotFound)
@@ -159,7 +159,7 @@ func TestSubjectsAndSandboxes(t *testing.T) {
 func TestWithoutALogOnlyTakingAwayWorks(t *testing.T) {
 	d, _ := open(t, nil)
 	ctx, issued := t.Context(), time.Now()
-	must(d.Store.Violation(ctx, "bob", 1))
+	must(d.Store.Violation(ctx, store.Caller{Issuer: "i", Subject: "bob"}, 1))
 	is(t, d.Log.Close(), nil)
 
 	if _, err := d.Decide(ctx, ask(t, d, "k"), true); err == nil || redeems(t, d, "k") {
@@ -168,9 +168,17 @@ func TestWithoutALogOnlyTakingAwayWorks(t *testing.T) {
 	if d.Lift(ctx, "bob") == nil {
 		t.Error("lifted without a record")
 	}
-	is(t, d.Store.Standing(ctx, "bob", issued, nil), store.ErrSuspended)
+	is(t, d.Store.Standing(ctx, issuedTo("bob", issued, nil)), store.ErrSuspended)
 	if err := d.RevokeSubject(ctx, "ann"); err == nil || !strings.Contains(err.Error(), "took effect") {
 		t.Errorf("an unrecorded revocation said %v", err)
 	}
-	is(t, d.Store.Standing(ctx, "ann", issued, nil), store.ErrRevoked)
+	is(t, d.Store.Standing(ctx, issuedTo("ann", issued, nil)), store.ErrRevoked)
+}
+
+func issuedTo(subject string, at time.Time, links []string) *capabilities.Authority {
+	a := &capabilities.Authority{Issuer: "i", Subject: subject, IssuedAt: at}
+	for _, id := range links {
+		a.Links = append(a.Links, capabilities.Link{ID: id})
+	}
+	return a
 }

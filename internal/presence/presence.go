@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/glovebox-mcp/glovebox/internal/tree"
 )
 
 // Presence is one running server.
@@ -54,17 +56,30 @@ func Dead(home string) []string {
 	var dead []string
 	names, _ := filepath.Glob(filepath.Join(home, "run", "*.lock"))
 	for _, name := range names {
-		lock := flock.New(name, flock.SetFlag(os.O_RDWR))
-		if free, _ := lock.TryLock(); free {
-			dead = append(dead, strings.TrimSuffix(filepath.Base(name), ".lock"))
+		if id := strings.TrimSuffix(filepath.Base(name), ".lock"); !Alive(home, id) {
+			dead = append(dead, id)
 		}
-		lock.Close()
 	}
 	return dead
 }
 
+// Alive reports whether a server is running. Where that can't be told, it is taken to be.
+func Alive(home, id string) bool {
+	// The lock is shared, so that two who ask at once don't take each other for the server.
+	lock := flock.New(Dir(home, id)+".lock", flock.SetFlag(os.O_RDWR))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return !free && !errors.Is(err, os.ErrNotExist)
+}
+
+// Spares is where a server makes the folders of sandboxes that have no workspace yet.
+func Spares(home, id string) string { return filepath.Join(home, "spare", id) }
+
 // Forget drops a server whose remains are gone.
 func Forget(home, id string) {
+	if tree.Remove(Spares(home, id)) != nil {
+		return
+	}
 	if err := os.Remove(Dir(home, id)); err == nil || errors.Is(err, os.ErrNotExist) {
 		_ = os.Remove(Dir(home, id) + ".lock")
 	}

@@ -27,8 +27,8 @@ type State struct {
 	Log                  *audit.Writer
 }
 
-// Open makes the home if need be.
-func Open(ctx context.Context, c *config.Config) (*State, error) {
+// Open makes the home if need be. failed hears of each write that fails with no caller waiting for it.
+func Open(ctx context.Context, c *config.Config, failed func(what string, err error)) (*State, error) {
 	if err := os.MkdirAll(c.Home, 0o700); err != nil {
 		return nil, fmt.Errorf("making Glovebox's home (set GLOVEBOX_HOME to a folder that you can write): %w", err)
 	}
@@ -47,6 +47,7 @@ func Open(ctx context.Context, c *config.Config) (*State, error) {
 	if s.Store, err = store.Open(ctx, c.Home, dsn); err != nil {
 		return nil, err
 	}
+	s.Store.Failed = failed
 	if s.Store.Shared() {
 		s.Volume = s.Store.AuditVolume()
 	}
@@ -57,8 +58,11 @@ func Open(ctx context.Context, c *config.Config) (*State, error) {
 		},
 		// A missed anchor is made good by the next.
 		Anchored: func(chain, checkpoint string) {
-			_ = briefly(func(ctx context.Context) error { return s.Store.AnchorChain(ctx, chain, checkpoint) })
+			if err := briefly(func(ctx context.Context) error { return s.Store.AnchorChain(ctx, chain, checkpoint) }); err != nil {
+				failed("anchoring the audit log in the store", err)
+			}
 		},
+		Failed: func(err error) { failed("a write to the audit log failed", err) },
 	})
 	return s, nil
 }

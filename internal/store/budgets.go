@@ -40,6 +40,11 @@ func (s *Store) SpendCall(ctx context.Context, links []capabilities.Link) error 
 	if links = budgeted(links); links == nil {
 		return nil
 	}
+	if s.owed.any(links) {
+		if err := s.Charge(ctx, links, 0, 0); err != nil {
+			return err
+		}
+	}
 	return s.write(ctx, func(t *tx) error {
 		var longest *Exhausted
 		for _, link := range links {
@@ -62,16 +67,18 @@ func (s *Store) SpendCall(ctx context.Context, links []capabilities.Link) error 
 }
 
 // Charge records what was used, even if ctx has ended: cancelling a call must not make it free.
-// It returns *Exhausted when a link has no CPU time or bytes left.
+// It returns *Exhausted when a link has no CPU time or bytes left. What can't be written stays
+// owed, and the link gets no further call from this process until it has been.
 func (s *Store) Charge(ctx context.Context, links []capabilities.Link, cpu time.Duration, egressBytes int64) error {
 	if links = budgeted(links); links == nil {
 		return nil
 	}
+	// CPU time can be the guest's word, which must neither refund nor overflow.
+	due := s.owed.take(links, Usage{CPU: min(max(cpu, 0), 1<<56), EgressBytes: min(max(egressBytes, 0), 1<<56)})
 	var exhausted error
 	err := s.write(context.WithoutCancel(ctx), func(t *tx) error {
 		for _, link := range links {
-			// CPU time can be the guest's word, which must neither refund nor overflow.
-			u := t.add(link, Usage{CPU: min(max(cpu, 0), 1<<56), EgressBytes: min(max(egressBytes, 0), 1<<56)})
+			u := t.add(link, due[link.ID])
 			if exhausted == nil {
 				exhausted = u.exhausts(link.Budget)
 			}
@@ -79,6 +86,8 @@ func (s *Store) Charge(ctx context.Context, links []capabilities.Link, cpu time.
 		return nil
 	})
 	if err != nil {
+		s.owed.putBack(due)
+		s.Failed("charging a token's budget", err)
 		return err
 	}
 	return exhausted

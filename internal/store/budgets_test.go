@@ -156,7 +156,7 @@ func BenchmarkStore(b *testing.B) {
 				})
 			}
 			run("open", func() error { return must(Open(ctx, d.home, d.dsn)).Close() })
-			run("standing", func() error { return s.Standing(ctx, "ann", d.now(), ids) })
+			run("standing", func() error { return s.Standing(ctx, issuedTo("ann", d.now(), ids)) })
 			run("spend", func() error { return s.SpendCall(ctx, links) })
 		})
 	}

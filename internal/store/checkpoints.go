@@ -17,13 +17,13 @@ const (
 	// A checkpoint that is not yet whole expires this long after its last chunk, so a crash leaks nothing.
 	stalled = 15 * time.Minute
 
-	selectCheckpoints = `SELECT owner, subject, name, labels, size, created, expires, id FROM checkpoints WHERE owner = $1 AND whole AND expires > $2`
+	selectCheckpoints = `SELECT owner, name, labels, size, created, expires, id FROM checkpoints WHERE whole AND expires > $1`
 )
 
 // A Checkpoint describes a sandbox's saved files.
 type Checkpoint struct {
 	Owner   string    `json:"owner"`
-	Subject string    `json:"subject"`
+	Caller  Caller    `json:"-"` // whose quota it counts against; set only to save
 	Name    string    `json:"name"`
 	Labels  []string  `json:"labels,omitempty"`
 	Size    int64     `json:"size"`
@@ -32,11 +32,11 @@ type Checkpoint struct {
 }
 
 func (c *Checkpoint) fields(id *string) []any {
-	return []any{&c.Owner, &c.Subject, &c.Name, asJSON(&c.Labels), &c.Size, asTime(&c.Created), asTime(&c.Expires), id}
+	return []any{&c.Owner, &c.Name, asJSON(&c.Labels), &c.Size, asTime(&c.Created), asTime(&c.Expires), id}
 }
 
 // SaveCheckpoint stores data and sets Size and Created. An older checkpoint of that owner and name
-// stays until this one is whole. quota is the bytes that the subject's checkpoints may hold, those
+// stays until this one is whole. quota is the bytes that the caller's checkpoints may hold, those
 // being saved included and the one being replaced not; zero leaves no room.
 func (s *Store) SaveCheckpoint(ctx context.Context, c Checkpoint, data io.Reader, quota int64) (Checkpoint, error) {
 	id := rand.Text()
@@ -44,7 +44,7 @@ func (s *Store) SaveCheckpoint(ctx context.Context, c Checkpoint, data io.Reader
 	err := s.saveChunks(ctx, id, &c, data, quota)
 	if err == nil {
 		err = s.writeSynced(ctx, func(t *tx) error {
-			t.lock("checkpoints " + c.Subject)
+			t.lock("checkpoints " + c.Caller.key())
 			t.exec(`UPDATE checkpoints SET whole = FALSE, expires = 0 WHERE owner = $1 AND name = $2 AND whole`, c.Owner, c.Name)
 			return stillSaving(t.exec(`UPDATE checkpoints SET whole = TRUE, expires = $1 WHERE id = $2 AND expires > $3`, deadline(c.Expires), id, s.now().UnixMicro()))
 		})
@@ -62,7 +62,7 @@ func (s *Store) SaveCheckpoint(ctx context.Context, c Checkpoint, data io.Reader
 func (s *Store) saveChunks(ctx context.Context, id string, c *Checkpoint, data io.Reader, quota int64) error {
 	labels, _ := json.Marshal(c.Labels) // strings always encode
 	err := s.exec(ctx, `INSERT INTO checkpoints VALUES ($1, $2, $3, $4, $5, 0, $6, $7, FALSE)`,
-		id, c.Owner, c.Subject, c.Name, labels, c.Created.UnixMicro(), c.Created.Add(stalled).UnixMicro())
+		id, c.Owner, c.Caller.key(), c.Name, labels, c.Created.UnixMicro(), c.Created.Add(stalled).UnixMicro())
 	var chunk bytes.Buffer
 	for more := true; more && err == nil; {
 		chunk.Reset()
@@ -72,7 +72,7 @@ func (s *Store) saveChunks(ctx context.Context, id string, c *Checkpoint, data i
 			return readErr
 		}
 		err = s.write(ctx, func(t *tx) error {
-			t.lock("checkpoints " + c.Subject)
+			t.lock("checkpoints " + c.Caller.key())
 			now := s.now()
 			if err := stillSaving(t.exec(`UPDATE checkpoints SET size = size + $1, expires = $2 WHERE id = $3 AND expires > $4`,
 				n, now.Add(stalled).UnixMicro(), id, now.UnixMicro())); err != nil {
@@ -99,7 +99,8 @@ func stillSaving(rows int64) error {
 func (t *tx) checkQuota(c *Checkpoint, quota int64, now time.Time) error {
 	var count, size int64
 	t.get([]any{&count, &size}, `SELECT count(*), CAST(coalesce(sum(size), 0) AS BIGINT) FROM checkpoints
-		WHERE subject = $1 AND expires > $2 AND NOT (whole AND owner = $3 AND name = $4)`, c.Subject, now.UnixMicro(), c.Owner, c.Name)
+		WHERE subject IN ($1, $2) AND expires > $3 AND NOT (whole AND owner = $4 AND name = $5)`,
+		c.Caller.key(), c.Caller.Subject, now.UnixMicro(), c.Owner, c.Name)
 	if size > quota || count > maxCheckpoints {
 		return fmt.Errorf("%w: there is room for %d checkpoints of %d bytes in all; save less, or reuse a name", ErrQuota, maxCheckpoints, max(quota, 0))
 	}
@@ -110,7 +111,7 @@ func (t *tx) checkQuota(c *Checkpoint, quota int64, now time.Time) error {
 // ends early if the checkpoint is replaced meanwhile.
 func (s *Store) OpenCheckpoint(ctx context.Context, owner, name string) (Checkpoint, io.Reader, error) {
 	r := &chunkReader{ctx: ctx, store: s}
-	c, err := one(ctx, s.reader, func(c *Checkpoint) []any { return c.fields(&r.id) }, selectCheckpoints+` AND name = $3`, owner, s.now().UnixMicro(), name)
+	c, err := one(ctx, s.reader, func(c *Checkpoint) []any { return c.fields(&r.id) }, selectCheckpoints+` AND owner = $2 AND name = $3`, s.now().UnixMicro(), owner, name)
 	if err != nil {
 		return Checkpoint{}, nil, err
 	}
@@ -118,18 +119,27 @@ func (s *Store) OpenCheckpoint(ctx context.Context, owner, name string) (Checkpo
 	return c, r, nil
 }
 
-// Checkpoints lists an owner's checkpoints by name.
-func (s *Store) Checkpoints(ctx context.Context, owner string) ([]Checkpoint, error) {
-	return all(ctx, s.reader, func(c *Checkpoint) []any { return c.fields(new(string)) }, selectCheckpoints+` ORDER BY name`, owner, s.now().UnixMicro())
+// Checkpoints lists a caller's checkpoints, whichever of its tokens owns them, the latest first.
+func (s *Store) Checkpoints(ctx context.Context, c Caller) ([]Checkpoint, error) {
+	return all(ctx, s.reader, func(c *Checkpoint) []any { return c.fields(new(string)) },
+		selectCheckpoints+` AND subject IN ($2, $3) ORDER BY created DESC`, s.now().UnixMicro(), c.key(), c.Subject)
 }
 
-// StoredBytes is the size of a subject's checkpoints and outputs. An output that went before an
+// RemoveCheckpoint deletes a checkpoint, if there is one.
+func (s *Store) RemoveCheckpoint(ctx context.Context, owner, name string) error {
+	if err := s.exec(ctx, `UPDATE checkpoints SET expires = 0 WHERE owner = $1 AND name = $2 AND whole`, owner, name); err != nil {
+		return err
+	}
+	return s.purgeCheckpoints(ctx)
+}
+
+// StoredBytes is the size of a caller's checkpoints and outputs. An output that went before an
 // older one still counts until that one goes.
-func (s *Store) StoredBytes(ctx context.Context, subject string) (int64, error) {
+func (s *Store) StoredBytes(ctx context.Context, c Caller) (int64, error) {
 	return one(ctx, s.reader, scalar[int64], `SELECT
-		(SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM checkpoints WHERE subject = $1 AND expires > $2) + coalesce(
+		(SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM checkpoints WHERE subject IN ($1, $3) AND expires > $2) + coalesce(
 		(SELECT start + size FROM outputs WHERE subject = $1 AND expires > $2 ORDER BY start DESC LIMIT 1) -
-		(SELECT start FROM outputs WHERE subject = $1 AND expires > $2 ORDER BY start LIMIT 1), 0)`, subject, s.now().UnixMicro())
+		(SELECT start FROM outputs WHERE subject = $1 AND expires > $2 ORDER BY start LIMIT 1), 0)`, c.key(), s.now().UnixMicro(), c.Subject)
 }
 
 func (s *Store) purgeCheckpoints(ctx context.Context) error {

@@ -14,7 +14,7 @@ import (
 )
 
 func save(s *Store, name string, data io.Reader, quota int64) error {
-	_, err := s.SaveCheckpoint(ctx, Checkpoint{Owner: "owner", Subject: "ann", Name: name}, data, quota)
+	_, err := s.SaveCheckpoint(ctx, Checkpoint{Owner: "owner", Caller: Caller{Issuer: "i", Subject: "ann"}, Name: name}, data, quota)
 	return err
 }
 
@@ -40,11 +40,12 @@ func TestCheckpointRoundTrip(t *testing.T) {
 		s := d.open()
 		for _, size := range []int64{0, chunkBytes, 2*chunkBytes + 1} {
 			data := must(io.ReadAll(noise(size)))
-			want := Checkpoint{"owner", "ann", "a", []string{"sensitive"}, size, d.now(), d.now().Add(time.Hour)}
+			want := Checkpoint{"owner", Caller{Issuer: "i", Subject: "ann"}, "a", []string{"sensitive"}, size, d.now(), d.now().Add(time.Hour)}
 			equal(t, must(s.SaveCheckpoint(ctx, want, bytes.NewReader(data), size)), want)
-			equal(t, must(s.Checkpoints(ctx, "owner")), []Checkpoint{want})
+			want.Caller = Caller{}
+			equal(t, must(s.Checkpoints(ctx, Caller{Issuer: "i", Subject: "ann"})), []Checkpoint{want})
 			equal(t, content(t, s, "a") == string(data), true)
-			equal(t, must(s.StoredBytes(ctx, "ann")), size)
+			equal(t, must(s.StoredBytes(ctx, Caller{Issuer: "i", Subject: "ann"})), size)
 		}
 		equal(t, rowsIn(s, "chunks"), 3)
 		_, _, err := s.OpenCheckpoint(ctx, "other", "a")
@@ -53,7 +54,7 @@ func TestCheckpointRoundTrip(t *testing.T) {
 		_, late, err := s.OpenCheckpoint(ctx, "owner", "a")
 		check(t, err)
 		d.advance(time.Hour)
-		equal(t, must(s.Checkpoints(ctx, "owner")), []Checkpoint{})
+		equal(t, must(s.Checkpoints(ctx, Caller{Issuer: "i", Subject: "ann"})), []Checkpoint{})
 		check(t, s.Sweep(ctx))
 		equal(t, rowsIn(s, "chunks")+rowsIn(s, "checkpoints"), 0)
 		if _, err := io.ReadAll(late); err == nil {
@@ -93,26 +94,26 @@ func TestConcurrentSaves(t *testing.T) {
 		stores := []*Store{d.open(), d.open()}
 		equal(t, race(6, func(i int) bool { return save(stores[i%2], "same", noise(10), 100) == nil }), 6)
 		equal(t, race(12, func(i int) bool { return save(stores[i%2], fmt.Sprint(i), noise(10), 55) == nil }), 4)
-		equal(t, must(stores[0].StoredBytes(ctx, "ann")), 50)
+		equal(t, must(stores[0].StoredBytes(ctx, Caller{Issuer: "i", Subject: "ann"})), 50)
 	})
 }
 
 func TestOutputs(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		s, other := d.open(), d.open()
-		s.KeepOutput("one", "ann", "marker\x00\xff", d.now().Add(time.Hour))
+		s.KeepOutput("one", Caller{Issuer: "i", Subject: "ann"}, "marker\x00\xff", d.now().Add(time.Hour))
 		for end := time.Now().Add(time.Minute); rowsIn(other, "outputs") == 0; time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(end) {
 				t.Fatal("the batch was never written")
 			}
 		}
-		s.KeepOutput("two", "ann", "", time.Time{})
+		s.KeepOutput("two", Caller{Issuer: "i", Subject: "ann"}, "", time.Time{})
 		equal(t, must(s.Output(ctx, "two")), "")
 		equal(t, s.outputs.timer, nil)
-		s.KeepOutput("three", "bob", "last", time.Time{})
+		s.KeepOutput("three", Caller{Issuer: "i", Subject: "bob"}, "last", time.Time{})
 		check(t, s.Close())
 		equal(t, must(other.Output(ctx, "one"))+must(other.Output(ctx, "three")), "marker\x00\xfflast")
-		equal(t, must(other.StoredBytes(ctx, "ann")), 9)
+		equal(t, must(other.StoredBytes(ctx, Caller{Issuer: "i", Subject: "ann"})), 9)
 
 		d.advance(time.Hour)
 		_, err := other.Output(ctx, "one")
@@ -131,11 +132,11 @@ func TestOutputsAreBounded(t *testing.T) {
 		s := d.open()
 		check(t, s.writeOutputs("bob", []output{{call: "bob's", text: "1234"}}, 10))
 		for _, call := range []string{"a", "b", "c"} {
-			check(t, s.writeOutputs("ann", []output{{call: call, text: "1234"}}, 10))
+			check(t, s.writeOutputs(Caller{Issuer: "i", Subject: "ann"}.key(), []output{{call: call, text: "1234"}}, 10))
 		}
 		equal(t, must(all(ctx, s.reader, scalar[string], "SELECT call FROM outputs ORDER BY subject, start")), []string{"b", "c", "bob's"})
-		equal(t, must(s.StoredBytes(ctx, "ann")), 8)
-		s.KeepOutput("huge", "ann", string(make([]byte, maxQueuedBytes+1)), time.Time{})
+		equal(t, must(s.StoredBytes(ctx, Caller{Issuer: "i", Subject: "ann"})), 8)
+		s.KeepOutput("huge", Caller{Issuer: "i", Subject: "ann"}, string(make([]byte, maxQueuedBytes+1)), time.Time{})
 		if s.Close() == nil {
 			t.Error("dropped output went unreported")
 		}

@@ -32,10 +32,10 @@ type outputQueue struct {
 }
 
 // KeepOutput stores a call's output soon, replacing any that it had. It never waits: output that
-// the database can't take or keep up with is dropped, which Close reports. A subject's oldest
+// the database can't take or keep up with is dropped, which Failed and Close report. A caller's oldest
 // output makes way beyond 256 MiB.
-func (s *Store) KeepOutput(call, subject, text string, expires time.Time) {
-	q := &s.outputs
+func (s *Store) KeepOutput(call string, c Caller, text string, expires time.Time) {
+	q, subject := &s.outputs, c.key()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
@@ -43,6 +43,7 @@ func (s *Store) KeepOutput(call, subject, text string, expires time.Time) {
 	}
 	if q.bytes+len(text) > maxQueuedBytes {
 		q.err = errors.New("it came faster than it could be written")
+		s.Failed("keeping a call's output", q.err)
 		return
 	}
 	if q.timer == nil {
@@ -71,6 +72,7 @@ func (s *Store) flushOutputs() {
 	q.mu.Unlock()
 	for subject, list := range batch {
 		if err := s.writeOutputs(subject, list, maxOutputBytes); err != nil {
+			s.Failed("keeping calls' output", err)
 			q.mu.Lock()
 			q.err = err
 			q.mu.Unlock()

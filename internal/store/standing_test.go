@@ -5,20 +5,22 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/glovebox-mcp/glovebox/capabilities"
 )
 
 func TestRevocationReachesAnotherStore(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		cli, server, issued := d.open(), d.open(), d.now()
 		chain := []string{"root", "child", "grandchild"}
-		check(t, errors.Join(cli.Standing(ctx, "ann", issued, chain), server.Standing(ctx, "ann", issued, chain)))
+		check(t, errors.Join(cli.Standing(ctx, issuedTo("ann", issued, chain)), server.Standing(ctx, issuedTo("ann", issued, chain))))
 
 		check(t, cli.Revoke(ctx, "child"))
-		is(t, cli.Standing(ctx, "ann", issued, chain), ErrRevoked)
-		check(t, server.Standing(ctx, "ann", issued, chain)) // from its cache
+		is(t, cli.Standing(ctx, issuedTo("ann", issued, chain)), ErrRevoked)
+		check(t, server.Standing(ctx, issuedTo("ann", issued, chain))) // from its cache
 		d.advance(maxAge)
-		is(t, server.Standing(ctx, "ann", issued, chain), ErrRevoked)
-		check(t, server.Standing(ctx, "ann", issued, []string{"root", "sibling"}))
+		is(t, server.Standing(ctx, issuedTo("ann", issued, chain)), ErrRevoked)
+		check(t, server.Standing(ctx, issuedTo("ann", issued, []string{"root", "sibling"})))
 
 		revoked := d.now()
 		check(t, cli.RevokeSubject(ctx, "ann"))
@@ -27,10 +29,10 @@ func TestRevocationReachesAnotherStore(t *testing.T) {
 		d.advance(1000 * time.Hour)
 		check(t, server.Sweep(ctx))
 		for _, s := range []*Store{server, d.open()} {
-			is(t, s.Standing(ctx, "ann", revoked, nil), ErrRevoked)
-			is(t, s.Standing(ctx, "bob", issued, []string{"by a slow clock"}), ErrRevoked)
-			check(t, s.Standing(ctx, "ann", revoked.Add(time.Microsecond), nil))
-			check(t, s.Standing(ctx, "bob", issued, nil))
+			is(t, s.Standing(ctx, issuedTo("ann", revoked, nil)), ErrRevoked)
+			is(t, s.Standing(ctx, issuedTo("bob", issued, []string{"by a slow clock"})), ErrRevoked)
+			check(t, s.Standing(ctx, issuedTo("ann", revoked.Add(time.Microsecond), nil)))
+			check(t, s.Standing(ctx, issuedTo("bob", issued, nil)))
 		}
 	})
 }
@@ -40,32 +42,34 @@ func TestStandingFailsClosedAndRecovers(t *testing.T) {
 		s := d.open()
 		cancelled, cancel := context.WithCancel(ctx)
 		cancel()
-		check(t, s.Standing(cancelled, "ann", d.now(), nil))
+		check(t, s.Standing(cancelled, issuedTo("ann", d.now(), nil)))
 		check(t, s.exec(ctx, "ALTER TABLE marks RENAME TO away"))
 		d.advance(maxAge)
 		for range 2 {
-			if _, err := s.Accesses(ctx, "owner"); err == nil || s.Standing(ctx, "ann", d.now(), nil) == nil {
+			if _, err := s.Accesses(ctx, "owner"); err == nil || s.Standing(ctx, issuedTo("ann", d.now(), nil)) == nil {
 				t.Fatal("a store that can't be read gave an answer")
 			}
 		}
 		check(t, s.exec(ctx, "ALTER TABLE away RENAME TO marks"))
 		d.advance(maxAge)
-		check(t, s.Standing(ctx, "ann", d.now(), nil))
+		check(t, s.Standing(ctx, issuedTo("ann", d.now(), nil)))
 	})
 }
 
 func TestSuspension(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		a, b := d.open(), d.open()
-		equal(t, must(a.Violation(ctx, "bob", 0)), false)
-		equal(t, race(5, func(i int) bool { return must([]*Store{a, b}[i%2].Violation(ctx, "ann", 3)) }), 3)
-		is(t, b.Standing(ctx, "ann", d.now().Add(time.Hour), nil), ErrSuspended)
+		equal(t, must(a.Violation(ctx, Caller{Issuer: "i", Subject: "bob"}, 0)), false)
+		equal(t, race(5, func(i int) bool {
+			return must([]*Store{a, b}[i%2].Violation(ctx, Caller{Issuer: "i", Subject: "ann"}, 3))
+		}), 3)
+		is(t, b.Standing(ctx, issuedTo("ann", d.now().Add(time.Hour), nil)), ErrSuspended)
 		equal(t, must(b.Suspended(ctx)), []string{"ann"})
 
 		check(t, a.Lift(ctx, "ann"))
 		d.advance(maxAge)
-		check(t, b.Standing(ctx, "ann", d.now(), nil))
-		equal(t, must(b.Violation(ctx, "ann", 3)), false)
+		check(t, b.Standing(ctx, issuedTo("ann", d.now(), nil)))
+		equal(t, must(b.Violation(ctx, Caller{Issuer: "i", Subject: "ann"}, 3)), false)
 		equal(t, must(b.Suspended(ctx)), []string{})
 	})
 }
@@ -84,4 +88,12 @@ func TestAccess(t *testing.T) {
 		check(t, b.Sweep(ctx))
 		equal(t, rowsIn(b, "marks"), 1)
 	})
+}
+
+func issuedTo(subject string, at time.Time, links []string) *capabilities.Authority {
+	a := &capabilities.Authority{Issuer: "i", Subject: subject, IssuedAt: at}
+	for _, id := range links {
+		a.Links = append(a.Links, capabilities.Link{ID: id})
+	}
+	return a
 }

@@ -28,18 +28,22 @@ var (
 
 // A Store is safe for concurrent use.
 type Store struct {
+	// Failed hears of a write that failed with no caller waiting for it. Set it before the first use.
+	Failed func(what string, err error)
+
 	// Reads have their own connections, so a queue of writers can't hold up a revocation.
 	reader, writer *sql.DB
 	postgres       bool
 	now            func() time.Time
 	marks          marks
 	outputs        outputQueue
+	owed           debts
 }
 
 // Open connects to PostgreSQL, or to HOME/state.db when dsn is empty, and brings the schema up to
 // date. No error repeats the dsn.
 func Open(ctx context.Context, home, dsn string) (*Store, error) {
-	s := &Store{postgres: dsn != "", now: time.Now}
+	s := &Store{postgres: dsn != "", now: time.Now, Failed: func(string, error) {}}
 	var err error
 	if s.postgres {
 		err = s.openPostgres(ctx, dsn)

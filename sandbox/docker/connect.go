@@ -72,8 +72,8 @@ func Find(ctx context.Context) (*Daemon, error) {
 		if err != nil {
 			continue
 		}
-		patience, cancel := context.WithTimeout(ctx, 5*time.Second)
-		pong, err := api.Ping(patience)
+		brief, cancel := context.WithTimeout(ctx, 5*time.Second)
+		pong, err := api.Ping(brief)
 		cancel()
 		if err == nil {
 			api.NegotiateAPIVersionPing(pong)

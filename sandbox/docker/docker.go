@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,10 +38,13 @@ type Options struct {
 
 const serverLabel = "glovebox.server"
 
+var remapsOrLabels = regexp.MustCompile(`name=(rootless|userns|selinux)`)
+
 type backend struct {
 	*Daemon
 	options      Options
 	cpus         int
+	sharesUsers  bool // a container's user is that user on this machine, and may use its folders
 	socketsInert bool // gVisor, unless told otherwise
 	short        []sandbox.Protection
 	fetches      sync.Map
@@ -60,6 +65,8 @@ func (d *Daemon) Backend(ctx context.Context, options Options) (sandbox.Backend,
 	}
 	b := &backend{Daemon: d, options: options, cpus: info.NCPU, volumes: map[string]string{}}
 	b.apart.Store(!d.local())
+	b.sharesUsers = runtime.GOOS == "linux" && !strings.Contains(info.OperatingSystem, "Docker Desktop") &&
+		!slices.ContainsFunc(info.SecurityOptions, remapsOrLabels.MatchString)
 	b.socketsInert = b.gVisor() && !strings.Contains(strings.Join(info.Runtimes[options.Runtime].Args, " "), "host-uds")
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
@@ -148,6 +155,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	instance := &sandbox.Instance{
 		Stream:  wire.Pipe{Reader: reader, Writer: attached.Conn, OnClose: func() error { attached.Close(); return reader.Close() }},
 		Image:   from.ID,
+		Bound:   b.binds(spec),
 		Runtime: wire.Runtime{WatchMemory: b.gVisor() || b.lacks("memory"), WatchProcesses: b.lacks("process_count")},
 		Destroy: func() { stopWatching(); destroy() },
 		Cause: func() (string, string) {
@@ -175,6 +183,11 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	return instance, nil
 }
 
+// binds reports whether the sandbox's own files can be in a folder of the host's. If not, they are in memory.
+func (b *backend) binds(spec sandbox.Spec) bool {
+	return spec.OnDisk && b.sharesUsers && !b.apart.Load()
+}
+
 func (b *backend) create(ctx context.Context, name string, from image.InspectResponse, volume string, stage staging, spec sandbox.Spec) error {
 	uid, gid := user()
 	config := &container.Config{
@@ -196,6 +209,17 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 			host.Tmpfs[path] = cmp.Or(host.Tmpfs[path], "ro,size=4k")
 		}
 	}
+	var own []mount.Mount
+	if b.binds(spec) {
+		for _, folder := range spec.OwnFolders() {
+			delete(host.Tmpfs, folder.Target)
+			own = append(own, bind(folder.Source, folder.Target, true))
+			if folder.Target == "/tmp" {
+				delete(host.Tmpfs, "/var/tmp")
+				own = append(own, bind(folder.Source, "/var/tmp", true))
+			}
+		}
+	}
 	if b.apart.Load() && len(spec.Mounts) > 0 {
 		return &sandbox.Unavailable{Reason: "the Docker daemon at " + b.Host() + " can't see this machine's folders, so mounts can't be offered"}
 	}
@@ -208,7 +232,7 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 		if err != nil {
 			return err
 		}
-		host.Mounts = append(append(host.Mounts, files...), mounts...)
+		host.Mounts = slices.Concat(host.Mounts, files, own, mounts)
 	}
 	_, err := b.api.ContainerCreate(ctx, config, host, nil, nil, name)
 	if err != nil && stage.unseen(err) && !b.apart.Swap(true) {
@@ -221,10 +245,10 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 }
 
 func (b *backend) hardened(limits sandbox.Limits, uid, gid int) *container.HostConfig {
-	sized := fmt.Sprintf("rw,exec,nosuid,nodev,size=%d,uid=%d,gid=%d", limits.Disk, uid, gid)
+	sized := fmt.Sprintf("rw,exec,nosuid,nodev,size=%d,uid=%d,gid=%d", limits.InMemory(), uid, gid)
 	host := &container.HostConfig{
 		AutoRemove: true, ReadonlyRootfs: true, NetworkMode: "none", IpcMode: "private", CapDrop: []string{"ALL"}, Runtime: b.options.Runtime,
-		SecurityOpt: []string{"no-new-privileges"}, LogConfig: container.LogConfig{Type: "none"}, ShmSize: limits.Disk, Init: new(false),
+		SecurityOpt: []string{"no-new-privileges"}, LogConfig: container.LogConfig{Type: "none"}, ShmSize: limits.InMemory(), Init: new(false),
 		Tmpfs: map[string]string{
 			wire.Workspace: sized + ",mode=755", "/tmp": sized + ",mode=1777", "/var/tmp": sized + ",mode=1777",
 			wire.Decoys: fmt.Sprintf("rw,size=64k,mode=755,uid=%d,gid=%d", uid, gid),

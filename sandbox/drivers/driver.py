@@ -16,6 +16,7 @@ CHANNEL = 3
 AWAIT_ALLOWED = 0x2000
 IS_COROUTINE = 0x80
 SUPPORT = os.path.dirname(__file__)
+PACKAGES = "%s/.local/lib/python%d.%d/site-packages" % (os.environ["HOME"], *sys.version_info[:2])
 DISPLAYED = ("matplotlib.pyplot", "PIL.Image", "pandas")
 
 driver = sys.modules["__main__"]
@@ -102,15 +103,27 @@ def report(error: BaseException) -> int:
     return 1
 
 
+def find_packages() -> None:
+    """The workspace's home arrives after Python has started, so what pip put there is looked at again."""
+    sys.path_importer_cache.pop(PACKAGES, None)
+    try:
+        if any(name.endswith(".pth") for name in os.listdir(PACKAGES)):
+            __import__("site").addsitedir(PACKAGES)
+    except OSError:
+        pass
+
+
 def prepare() -> "ModuleType":
     os.set_inheritable(CHANNEL, False)
     _signal.signal(_signal.SIGINT, interrupt)
     sys.argv, sys.path[0] = [""], ""
     # pip installs here, and Python would pass over a folder that is missing at its start.
-    packages = "%s/.local/lib/python%d.%d/site-packages" % (os.environ["HOME"], *sys.version_info[:2])
-    os.makedirs(packages, exist_ok=True)
-    if packages not in sys.path:
-        sys.path.insert(next((i for i, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path)), packages)
+    try:
+        os.makedirs(PACKAGES, exist_ok=True)
+    except OSError:
+        pass  # on a full disk, Python must still be there to free some
+    if PACKAGES not in sys.path:
+        sys.path.insert(next((i for i, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path)), PACKAGES)
     sys.meta_path.insert(0, ImportWatcher)
     main = sys.modules["__main__"] = type(sys)("__main__")
     setattr(sys.modules["builtins"], "display", lambda value: display_helpers()["display"](value))
@@ -134,6 +147,8 @@ def serve() -> None:
         source = sources[name] = request[1:].decode("utf-8", "replace")
         remember_sources()
         forget_listings()
+        if count == 1:
+            find_packages()
         try:
             try:
                 running = True

@@ -23,7 +23,7 @@ type origin struct {
 
 // serveHTTP serves requests on conn until it ends. Outside a tunnel bound is
 // nil. spare is a connection to bound that has already been made, or nil.
-func (v *visit) serveHTTP(conn net.Conn, bound *origin, spare *remote) {
+func (v *connection) serveHTTP(conn net.Conn, bound *origin, spare *remote) {
 	out := v.newOutlet(spare)
 	defer out.close()
 	closed := make(chan struct{})
@@ -71,7 +71,7 @@ func (l *oneListener) Close() error   { return nil }
 func (l *oneListener) Addr() net.Addr { return l.addr }
 
 type handler struct {
-	*visit
+	*connection
 	bound *origin
 	out   *outlet
 }

@@ -17,7 +17,11 @@ type Session struct {
 	judge   Judge
 	secrets []Secret
 	bundle  []byte
+	*slots
+}
 
+// slots are a sandbox's connections, whoever judges them.
+type slots struct {
 	mu      sync.Mutex
 	open    map[*slot]struct{}
 	serving int // Serve calls, with those being refused or closed
@@ -28,7 +32,14 @@ type slot struct{ cut context.CancelFunc }
 
 // Session starts serving a sandbox that was given Environment(secrets), whose PEM is ca.
 func (p *Proxy) Session(j Judge, secrets []string, ca []byte) *Session {
-	return &Session{proxy: p, judge: j, secrets: p.held(secrets), bundle: ca, open: map[*slot]struct{}{}}
+	return &Session{proxy: p, judge: j, secrets: p.held(secrets), bundle: ca, slots: &slots{open: map[*slot]struct{}{}}}
+}
+
+// For is the same session, with one cap and one Cut, for connections that another judge decides on.
+func (s *Session) For(j Judge) *Session {
+	judged := *s
+	judged.judge = j
+	return &judged
 }
 
 // Serve speaks HTTP, CONNECT or SOCKS5 on conn until it ends, and closes it.
@@ -51,7 +62,7 @@ func (s *Session) Serve(conn net.Conn) {
 
 	release, full := s.take(cancel)
 	defer release()
-	v := &visit{Session: s, ctx: ctx, hangUp: cancel, full: full}
+	v := &connection{Session: s, ctx: ctx, hangUp: cancel, full: full}
 	in := &stream{Conn: c}
 	_ = in.SetReadDeadline(time.Now().Add(handshakeTimeout))
 	first, err := in.peek(1)
@@ -129,8 +140,8 @@ func (s *Session) terminates(t Target) bool {
 	return slices.ContainsFunc(s.secrets, func(x Secret) bool { return hostname.Matches(x.Hosts, t.Host, t.Port) })
 }
 
-// visit is one connection from the sandbox.
-type visit struct {
+// connection is one from the sandbox.
+type connection struct {
 	*Session
 	ctx    context.Context
 	hangUp context.CancelFunc

@@ -27,7 +27,7 @@ const (
 
 var errSOCKS = errors.New("malformed SOCKS5 request")
 
-func (v *visit) serveSOCKS(in *stream) {
+func (v *connection) serveSOCKS(in *stream) {
 	command, host, port, err := readSOCKS(in)
 	if err != nil {
 		v.judge.Refuse(Target{}, errSOCKS.Error())

@@ -14,7 +14,7 @@ var errNotWeb = errors.New("only TLS and HTTP are carried to this port; for git,
 
 // tunnel is a CONNECT or SOCKS5 request that has been granted.
 type tunnel struct {
-	*visit
+	*connection
 	target Target
 
 	signer *authority // set when TLS is terminated, and then nothing below is
@@ -26,11 +26,11 @@ type tunnel struct {
 
 // openTunnel does all that can fail before the client is answered. The caller
 // must then serve the tunnel, which ends its permit.
-func (v *visit) openTunnel(ctx context.Context, t Target) (*tunnel, error) {
+func (v *connection) openTunnel(ctx context.Context, t Target) (*tunnel, error) {
 	if v.full != nil {
 		return nil, v.refuse(t, v.full)
 	}
-	n := &tunnel{visit: v, target: t}
+	n := &tunnel{connection: v, target: t}
 	if v.terminates(t) {
 		if n.signer = v.proxy.signers.trustedBy(v.bundle); n.signer == nil {
 			return nil, v.refuse(t, errors.New("the CA that this sandbox trusts for its secrets has expired or was another server's: call reset_sandbox"))

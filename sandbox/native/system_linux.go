@@ -105,7 +105,7 @@ func programsOf(toolchain string) string {
 // plan gives a sandbox's root, and the detached mounts that it refers to by descriptor. Those are for a
 // server that is root, whose sandboxes could not reach the sources by path.
 func (s *system) plan(spec sandbox.Spec, group *cgroup) (*wire.Root, []*os.File, error) {
-	root := &wire.Root{Binds: slices.Clone(s.binds), Links: maps.Clone(s.links), Disk: spec.Limits.Disk, Files: sandbox.SystemFiles(sandboxUser, sandboxUser)}
+	root := &wire.Root{Binds: slices.Clone(s.binds), Links: maps.Clone(s.links), Disk: spec.Limits.InMemory(), Files: sandbox.SystemFiles(sandboxUser, sandboxUser)}
 	var trees []*os.File
 	add := func(bind wire.Bind, detach func(string) (*os.File, error)) error {
 		if idmap.Needed() {
@@ -118,6 +118,11 @@ func (s *system) plan(spec sandbox.Spec, group *cgroup) (*wire.Root, []*os.File,
 		}
 		root.Binds = append(root.Binds, bind)
 		return nil
+	}
+	for _, own := range spec.OwnFolders() {
+		if err := add(wire.Bind{Source: own.Source, Target: own.Target, Writable: true}, idmap.Tree); err != nil {
+			return nil, trees, err
+		}
 	}
 	for _, bind := range slices.Concat(s.toolchains, group.binds()) {
 		if err := add(bind, idmap.Tree); err != nil {

@@ -28,10 +28,21 @@ func (r *Reply) Check() error {
 			}
 		}
 	}
-	usage := func(u *Usage) {
-		valid = valid && u.CPU >= 0 && u.Memory >= 0
-		names(u.Jobs)
+	effects := func(e *Effects) {
+		text(&e.Incomplete)
+		names(e.Created, e.Changed, e.Deleted, e.Opened, e.Programs, e.Connections)
 	}
+	usage := func(u *Usage) {
+		valid = valid && u.CPU >= 0 && u.Memory >= 0 && len(u.Spent) <= MaxEffects
+		names(u.Jobs)
+		for _, spent := range u.Spent {
+			valid = valid && spent.CPU >= 0
+			if spent.Late != nil {
+				effects(spent.Late)
+			}
+		}
+	}
+	names(r.Paths)
 	text(&r.Error, &r.Limit)
 	if f := r.Facts; f != nil {
 		text(&f.Kernel, &f.Label)
@@ -41,9 +52,9 @@ func (r *Reply) Check() error {
 		for _, e := range []*Excerpt{&j.Stdout.Head, j.Stdout.Tail, &j.Stderr.Head, j.Stderr.Tail} {
 			excerpt(e)
 		}
-		e := &j.Effects
-		text(&j.Stopped, &j.Detail, &e.Incomplete)
-		names(j.Leftovers, e.Created, e.Changed, e.Deleted, e.Opened, e.Programs, e.Connections)
+		text(&j.Stopped, &j.Detail)
+		names(j.Leftovers)
+		effects(&j.Effects)
 		usage(&j.Usage)
 		valid = valid && len(j.Images) <= mostImages
 	}

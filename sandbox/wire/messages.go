@@ -9,6 +9,7 @@ const (
 	Support      = "/tmp/.glovebox"
 	Inbox        = "/.glovebox/in" // where copied mounts are unpacked, out of user code's reach
 	Decoys       = "/var/backups"
+	Staged       = ".glovebox-restore" // the folder in which a restore's files wait until they are all there
 	ProxyAddress = "127.0.0.1:17469"
 	// OwnTasks is how many threads the guest and its launcher may use on top of the process limit.
 	OwnTasks = 32
@@ -35,6 +36,12 @@ const (
 	OpUsage  Op = "usage"
 	OpPipe   Op = "pipe" // after the reply, the stream is the program's stdin and stdout
 	OpLoad   Op = "load" // unpacks a copied mount into the inbox
+	// OpFilled says that the host has put a workspace's files in place, which is no job's doing.
+	OpFilled Op = "filled"
+	// OpChanges asks at or below which paths files may have changed since it was last sent.
+	OpChanges Op = "changes"
+	// OpUnlinked asks how many bytes of disk are held by files that are open and have no name.
+	OpUnlinked Op = "unlinked"
 )
 
 // Requests that the fenced launcher serves.
@@ -47,6 +54,10 @@ const (
 	OpSearch Op = "search"
 	OpPack   Op = "pack"
 	OpUnpack Op = "unpack"
+	// OpStage unpacks into Staged, OpCommit moves that into place, and OpDiscard removes it.
+	OpStage   Op = "stage"
+	OpCommit  Op = "commit"
+	OpDiscard Op = "discard"
 )
 
 // Request is one operation. Upload says that data frames follow it.
@@ -69,13 +80,18 @@ type Reply struct {
 	Listing *Listing `json:",omitempty"`
 	Count   int64    `json:",omitempty"` // bytes written, replacements made, or a process id
 	Created bool     `json:",omitempty"`
+	Paths   []string `json:",omitempty"`
 }
 
-// Event opens a stream from the guest: a proxy connection, or else a tripwire.
+// Event opens a stream from the guest: a proxy connection, word that OpChanges has news, or else a tripwire.
 type Event struct {
-	Proxy    bool   `json:",omitempty"`
-	Tripwire string `json:",omitempty"`
-	Detail   string `json:",omitempty"`
+	Job string `json:",omitempty"` // whose process it came from, if that is known
+	// Interpreter is set when that process is one, and so passes from job to job with its connections.
+	Interpreter string `json:",omitempty"`
+	Changed     bool   `json:",omitempty"`
+	Proxy       bool   `json:",omitempty"`
+	Tripwire    string `json:",omitempty"`
+	Detail      string `json:",omitempty"`
 }
 
 // Setup is the first request of a sandbox's life.
@@ -123,7 +139,7 @@ type Root struct {
 	Binds []Bind
 	Links map[string]string
 	Files map[string]string
-	Disk  int64
+	Disk  int64 // the size of each file system in memory
 }
 
 // Bind shows Source, or the detached mount in descriptor FD, at Target. The lists are relative to Target.
@@ -173,6 +189,7 @@ const (
 	StopRevoked  = "revoked"
 	StopBudget   = "budget"
 	StopUnsafe   = "stopped to protect the host"
+	StopLapsed   = "lapsed"
 )
 
 // Job is the state of a run.
@@ -216,10 +233,24 @@ type Usage struct {
 	Memory    int64
 	Processes int      `json:",omitempty"`
 	Jobs      []string `json:",omitempty"`
+	Spent     []Spent  `json:",omitempty"`
 }
 
-// OutlineSize is the PAX record for a file's size in an archive with no content.
-const OutlineSize = "GLOVEBOX.size"
+// Spent is what one job's processes have done since the last Usage. Each is sent once.
+type Spent struct {
+	Job string
+	CPU time.Duration `json:",omitempty"`
+	// Late is the doing of processes that outlasted the job.
+	Late *Effects `json:",omitempty"`
+	Over bool     `json:",omitempty"` // its last process has gone
+}
+
+// The PAX records of an outline, which is an archive with no content.
+const (
+	OutlineSize   = "GLOVEBOX.size"
+	OutlineUsed   = "GLOVEBOX.used"   // the bytes that the file takes on disk
+	OutlineUnread = "GLOVEBOX.unread" // the file or folder can't be read
+)
 
 // File holds the arguments of a file operation.
 type File struct {
@@ -236,7 +267,7 @@ type File struct {
 	IgnoreCase    bool     `json:",omitempty"`
 	Follow        bool     `json:",omitempty"` // pack what a named link points to
 	Outline       bool     `json:",omitempty"` // pack no content, and each size under OutlineSize
-	Clear         bool     `json:",omitempty"` // empty Path before unpacking
+	Clear         bool     `json:",omitempty"` // commit in place of all that Path holds
 	HoldsMask     bool     `json:",omitempty"` // the new text has a sanitizer's mask in it
 }
 

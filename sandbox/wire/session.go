@@ -15,7 +15,8 @@ func Session(conn io.ReadWriteCloser, host bool) (*yamux.Session, error) {
 	config.EnableKeepAlive = false
 	config.AcceptBacklog = 64
 	config.MaxStreamWindowSize = 1 << 20
-	config.ConnectionWriteTimeout = 30 * time.Second
+	// The other side may be asleep for long. It is the host that decides when a guest is too slow.
+	config.ConnectionWriteTimeout = 30 * 24 * time.Hour
 	config.StreamOpenTimeout = 0
 	config.StreamCloseTimeout = time.Minute
 	config.LogOutput = io.Discard

@@ -78,10 +78,10 @@ func testMarkup(t *testing.T, chromium context.Context) {
 	d.Rule, d.Reason, d.Sandbox = markup, markup, &audit.Sandbox{Name: markup, Labels: list}
 	o.Hosts, o.Reported = list, &audit.Reported{Effects: &audit.Effects{Created: list, Programs: list}}
 	write(h.agent, d, o, audit.Record{Type: "change", Call: markup, Files: []audit.File{{Path: markup}}})
-	h.store.KeepOutput(markup, markup, "printed "+markup, time.Now().Add(time.Hour))
+	h.store.KeepOutput(markup, store.Caller{Issuer: "i", Subject: markup}, "printed "+markup, time.Now().Add(time.Hour))
 	h.ask(store.Approval{Subject: markup, Summary: markup, Detail: "@@ -1 +1 @@\n-" + markup + "\n+++ " + markup + "\n"})
 	must(h.store.Publish(t.Context(), "s", []store.Live{{ID: markup, Name: markup, Subject: markup, Labels: list, Expires: time.Now().Add(time.Hour)}}))
-	must(h.store.Violation(t.Context(), markup, 1))
+	must(h.store.Violation(t.Context(), store.Caller{Issuer: "i", Subject: markup}, 1))
 
 	p := browser.NewTab(t, chromium, h.URL())
 	plain := func() {

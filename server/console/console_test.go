@@ -128,3 +128,11 @@ func TestVerifierRunsOneCheckAtATime(t *testing.T) {
 		}
 	})
 }
+
+func issuedTo(subject string, at time.Time, links []string) *capabilities.Authority {
+	a := &capabilities.Authority{Issuer: "i", Subject: subject, IssuedAt: at}
+	for _, id := range links {
+		a.Links = append(a.Links, capabilities.Link{ID: id})
+	}
+	return a
+}

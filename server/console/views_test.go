@@ -68,7 +68,7 @@ func sample(h *home) {
 		Effects: &audit.Effects{Created: []string{"totals.csv"}, Opened: []string{"data/orders.csv"}},
 	}
 	write(h.agent, d, audit.Record{Type: "egress", Call: "totals", Effect: "allow", Egress: &audit.Egress{Host: "api.example.com", Port: 443, Sent: 512, Received: 48211}}, o)
-	h.store.KeepOutput("totals", "analyst", "region\neast     48210.50\nnorth    31877.25\nwest     52904.00\n", now.Add(time.Hour))
+	h.store.KeepOutput("totals", store.Caller{Issuer: "i", Subject: "analyst"}, "region\neast     48210.50\nnorth    31877.25\nwest     52904.00\n", now.Add(time.Hour))
 	h.ask(store.Approval{Subject: "ide-agent", Tool: "apply_changes", Rule: "review-app", Summary: "Apply 1 changed file to app", Detail: sampleDiff})
 	h.ask(store.Approval{Subject: "analyst", Tool: "request_access", Summary: "Reach files.example.org", Detail: "To download this month's exchange rates.", Operator: true})
 	live := func(id, name, subject string, age time.Duration, calls int64) store.Live {
@@ -76,7 +76,7 @@ func sample(h *home) {
 			Expires: now.Add(time.Hour), Calls: calls, CPUMillis: calls * 310, MemoryBytes: calls * 7 << 20}
 	}
 	must(h.store.Publish(ctx, "s", []store.Live{live("5be1c09a77d2", "default", "analyst", 8*time.Minute, 13), live("e40a9c31f6b8", "tax-fix", "ide-agent", 47*time.Minute, 61)}))
-	must(h.store.Violation(ctx, "nightly", 1))
+	must(h.store.Violation(ctx, store.Caller{Issuer: "i", Subject: "nightly"}, 1))
 }
 
 // lastHour adds calls for the charts, and leaves a log that doesn't verify.
@@ -126,7 +126,7 @@ func testViews(t *testing.T, chromium context.Context) {
 	p.Press(`[data-key="revoke"]`, kb.Enter)
 	p.Capture("confirm")
 	confirm("The token is revoked")
-	equal(t, h.store.Standing(ctx, "analyst", issued, []string{sampleLink}), store.ErrRevoked)
+	equal(t, h.store.Standing(ctx, issuedTo("analyst", issued, []string{sampleLink})), store.ErrRevoked)
 
 	p.Visit("sandboxes", "tax-fix")
 	p.Press(`[data-key="stop 5be1c09a77d2"]`, kb.Enter+kb.Enter) // Cancel has the focus
@@ -137,12 +137,12 @@ func testViews(t *testing.T, chromium context.Context) {
 	p.Visit("tokens", "nightly")
 	p.Press(`[data-key="lift nightly"]`, kb.Enter)
 	confirm("The suspension is lifted")
-	equal(t, h.store.Standing(ctx, "nightly", issued, nil), nil)
+	equal(t, h.store.Standing(ctx, issuedTo("nightly", issued, nil)), nil)
 	p.Press("#token", "x"+kb.Enter)
 	confirm("64 hex digits")
 	p.Press("#subject", "nightly"+kb.Enter)
 	confirm("The subject's tokens are revoked")
-	equal(t, h.store.Standing(ctx, "nightly", issued, nil), store.ErrRevoked)
+	equal(t, h.store.Standing(ctx, issuedTo("nightly", issued, nil)), store.ErrRevoked)
 
 	lastHour(h)
 	p.Visit("audit", "The log is intact")

@@ -35,7 +35,7 @@ func BenchmarkOpenCopy(b *testing.B) {
 		c, err := OpenCopy(filepath.Join(dir, "copy"), string(host), Rules{})
 		ours += time.Since(start)
 		must(b, err)
-		b.Cleanup(func() { must(b, c.Close()) })
+		b.Cleanup(func() { must(b, second(c.Close())) })
 	}
 	b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N), "ns/op")
 	b.ReportMetric(float64(cp.Nanoseconds())/float64(b.N), "cp-ns/op")

@@ -22,19 +22,27 @@ type index struct {
 	Gone  []string
 }
 
-// Save writes the unapplied changes, each with the version that it was made from.
-func (c *Copy) Save(w io.Writer) error {
-	var s *Snapshot
-	err := c.do(func() (err error) {
-		if err = c.follow(); err == nil {
-			s, err = c.collect(nil)
-		}
-		return err
-	})
+// Save writes the unapplied changes and commits of the copy in dir, each with the version that it was made from.
+// Where git's data would pass the limits, the changes are saved alone, and withGit is false.
+func Save(dir string, w io.Writer) (withGit bool, err error) {
+	c, err := openStored(dir)
+	if err != nil {
+		return false, err
+	}
+	defer c.work.Close()
+	s, err := c.collect(nil, true)
+	if withGit = !errors.Is(err, errLimit); !withGit {
+		_ = s.Close()
+		s, err = c.collect(nil, false)
+	}
 	defer s.Close()
 	if err != nil {
-		return err
+		return false, err
 	}
+	return withGit, s.send(w)
+}
+
+func (s *Snapshot) send(w io.Writer) error {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(index{s.items, s.gone}); err != nil {
 		return err
@@ -62,27 +70,54 @@ func (c *Copy) Save(w io.Writer) error {
 	return nil
 }
 
-// Load replaces the unapplied changes with those that Save wrote, and reads no
-// further. A file that the host has changed since becomes a conflict. A damaged
-// checkpoint changes nothing.
-func (c *Copy) Load(r io.Reader) error {
+// Receive sets aside what Save wrote, and reads no further. Nothing changes until Restore.
+func (c *Copy) Receive(r io.Reader) (*Snapshot, error) {
+	s, err := c.newSnapshot()
+	if err == nil {
+		err = s.receive(r)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("can't read the checkpoint's review changes: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+// Skip reads past what Save wrote, and counts the changes in it.
+func Skip(r io.Reader) (changes int, err error) {
+	idx, err := readIndex(r)
+	for _, it := range idx.Items {
+		if !inGit(fold(it.Path)) {
+			changes++
+		}
+		if err == nil {
+			_, err = io.CopyN(io.Discard, r, it.New.Size)
+		}
+	}
+	return changes, err
+}
+
+// Bytes is the size of the snapshot's files.
+func (s *Snapshot) Bytes() int64 { return s.bytes }
+
+// Restore makes the received changes in the copy, in place of those that it has or else on top of them. A file that
+// the host has changed since becomes a conflict.
+func (s *Snapshot) Restore(replace bool) error {
+	c := s.copy
 	return c.do(func() error {
-		s, err := c.newSnapshot()
-		if err != nil {
-			return err
+		prepare := s.noteBases
+		if replace {
+			prepare = func() error {
+				if err := c.reset(); err != nil {
+					return err
+				}
+				return c.manifest.discard()
+			}
 		}
-		defer s.Close()
-		if err := s.receive(r); err != nil {
-			return fmt.Errorf("can't read the checkpoint's review changes: %w", err)
-		}
-		if err := c.reset(); err != nil {
+		// After a crash, a change without its base could pass for one made from the host's current file.
+		if err := prepare(); err != nil {
 			return err
 		}
 		c.host.stale = true
-		// After a crash, a change without its base could pass for one made from the host's current file.
-		if err := c.manifest.discard(); err != nil {
-			return err
-		}
 		if err := s.replay(); err != nil {
 			return err
 		}
@@ -90,24 +125,41 @@ func (c *Copy) Load(r io.Reader) error {
 	})
 }
 
-func (s *Snapshot) receive(r io.Reader) error {
+func (s *Snapshot) noteBases() error {
+	m := s.copy.manifest
+	for _, it := range s.items {
+		if !s.copy.host.excludes(it.Path) {
+			n := m.at(it.Path)
+			m.set(it.Path, n, entry{Base: it.Base, Dir: n.Dir})
+		}
+	}
+	return m.flush()
+}
+
+var errDamaged = errors.New("it is damaged")
+
+func readIndex(r io.Reader) (idx index, err error) {
 	if err := expectFormat(r, checkpointFormat); err != nil {
-		return err
+		return idx, err
 	}
 	var size uint32
 	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
-		return err
+		return idx, err
 	}
-	errDamaged := errors.New("it is damaged")
 	if size > maxIndexBytes {
-		return errDamaged
+		return idx, errDamaged
 	}
 	var encoded bytes.Buffer
 	if _, err := io.CopyN(&encoded, r, int64(size)); err != nil {
-		return err
+		return idx, err
 	}
-	var idx index
-	if err := gob.NewDecoder(&encoded).Decode(&idx); err != nil {
+	err = gob.NewDecoder(&encoded).Decode(&idx)
+	return idx, err
+}
+
+func (s *Snapshot) receive(r io.Reader) error {
+	idx, err := readIndex(r)
+	if err != nil {
 		return err
 	}
 	for _, it := range idx.Items {
@@ -135,7 +187,7 @@ func (s *Snapshot) receive(r io.Reader) error {
 	return nil
 }
 
-// replay makes the changes in a copy that was just reset, deletions first.
+// replay makes the changes in the copy, deletions first.
 func (s *Snapshot) replay() error {
 	for _, deletions := range []bool{true, false} {
 		for _, it := range s.items {

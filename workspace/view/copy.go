@@ -135,10 +135,11 @@ func (c *Copy) start(source string, r Rules, l limits) error {
 }
 
 func (c *Copy) announceResumed() {
-	if n, err := c.unapplied(); err != nil {
-		c.notify("An earlier run's review copy was resumed, but its changes can't be listed: %v.", err)
-	} else if n > 0 {
-		c.notify("Resumed %d unapplied change(s) from an earlier run. review_changes shows them; reset_sandbox discards them.", n)
+	p := c.pending()
+	if p.Problem != "" {
+		c.notify("An earlier run's review copy was resumed, but its changes can't be listed: %s.", p.Problem)
+	} else if p.Changes > 0 {
+		c.notify("Resumed %d unapplied change(s) from an earlier run. review_changes shows them; reset_sandbox discards them.", p.Changes)
 	}
 }
 
@@ -202,16 +203,16 @@ func (c *Copy) do(operation func() error) error {
 	return err
 }
 
-// Close releases the copy, and removes its folder when nothing is unapplied.
-func (c *Copy) Close() error {
+// Close releases the copy and says what it holds. If that is nothing, its folder is removed.
+func (c *Copy) Close() (Pending, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return nil
+		return Pending{}, nil
 	}
 	c.closed = true
-	n, err := c.unapplied()
-	return c.release(err == nil && n == 0 && !c.unsound)
+	p := c.pending()
+	return p, c.release(p.Empty())
 }
 
 func (c *Copy) release(remove bool) (err error) {

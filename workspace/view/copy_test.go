@@ -5,6 +5,7 @@ package view
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ type fixture struct {
 func open(t testing.TB, host tree, r Rules) *fixture {
 	f := &fixture{t: t, theirs: host}
 	f.start(filepath.Join(t.TempDir(), "copy"), r)
-	t.Cleanup(func() { must(t, f.Close()) })
+	t.Cleanup(func() { must(t, second(f.Close())) })
 	return f
 }
 
@@ -163,7 +164,7 @@ func TestChangesSurviveACrash(t *testing.T) {
 	equal(t, f.mine, "a=agent b=user c=agent c.host-version=user late=1")
 	equal(t, f.changes(), "[modified:a modified:c:conflict]")
 
-	must(t, f.Close())
+	must(t, second(f.Close()))
 	_, err = OpenCopy(f.dir, t.TempDir(), Rules{})
 	refused(t, err, "it is a copy of")
 	journal, err = os.ReadFile(f.path(manifestFile))
@@ -174,7 +175,7 @@ func TestChangesSurviveACrash(t *testing.T) {
 
 	f.start(f.dir, Rules{})
 	f.mine.edit(t, "-c.host-version")
-	must(t, f.snapshot().Apply(), f.Close())
+	must(t, f.snapshot().Apply(), second(f.Close()))
 	_, err = os.Stat(f.dir)
 	equal(t, errors.Is(err, fs.ErrNotExist), "true")
 }
@@ -186,7 +187,8 @@ func TestReset(t *testing.T) {
 	f.mine.edit(t, "a=2", "c=2", "-d", "d>/", "ro/x=1", ".git/HEAD=2", "__pycache__/x=1")
 	must(t, os.Chmod(f.mine.at("ro"), 0o500))
 	f.hostEdits("c=3")
-	discarded, err := f.Reset()
+	discarded := Inspect(f.dir).Changes
+	err = f.Reset()
 	must(t, err)
 	equal(t, discarded, "5")
 	equal(t, f.mine, ".git/HEAD=1 a=1 c=3 d/b=1 web/deps/")
@@ -200,20 +202,20 @@ func TestCheckpoint(t *testing.T) {
 	f := open(t, newTree(t, "a=1", "b=1", "c=1", "d/x=1", "e=1"), Rules{})
 	f.mine.edit(t, "a=saved", "b=saved", "-d", "d=file", "-e", "e/l>../a")
 	var saved bytes.Buffer
-	must(t, f.Save(&saved))
+	must(t, second(Save(f.dir, &saved)))
 	f.mine.edit(t, "a=later", "c=later", "junk=1")
 	f.hostEdits("b=user")
 	before := f.mine.String()
 	for _, size := range []int{0, 10, 28, 60, saved.Len() - 1} {
-		refused(t, f.Load(bytes.NewReader(saved.Bytes()[:size])), "can't read the checkpoint")
+		refused(t, f.load(bytes.NewReader(saved.Bytes()[:size])), "can't read the checkpoint")
 	}
 	for from, to := range map[string]string{"e/l": "../", "saved": "SAVED"} {
-		refused(t, f.Load(strings.NewReader(strings.Replace(saved.String(), from, to, 1))), "damaged")
+		refused(t, f.load(strings.NewReader(strings.Replace(saved.String(), from, to, 1))), "damaged")
 	}
 	equal(t, f.mine, before)
 
 	saved.WriteString("next")
-	must(t, f.Load(&saved))
+	must(t, f.load(&saved))
 	equal(t, &saved, "next")
 	equal(t, f.mine, "a=saved b=saved b.host-version=user c=1 d=file e/l>../a")
 	equal(t, f.changes(), "[modified:a modified:b:conflict created:d deleted:d/x deleted:e created:e/l:protected]")
@@ -239,7 +241,18 @@ func TestCopyLimitsAreErrors(t *testing.T) {
 	refused(t, err, "nested")
 	_, err = f.Snapshot([]string{"../a"})
 	refused(t, err, "not a path inside the mount")
-	_, err = f.Reset()
+	err = f.Reset()
 	must(t, err)
 	equal(t, f.mine, "a=12345")
+}
+
+func second[T any](_ T, err error) error { return err }
+
+func (c *Copy) load(r io.Reader) error {
+	s, err := c.Receive(r)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.Restore(true)
 }

@@ -10,11 +10,14 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 // A filter is Rules compiled for one source.
 type filter struct {
 	hide, show patterns
+	showsAll   bool
 	private    []string
 	forbidden  map[string]bool        // folded, relative
 	identities map[string]fs.FileInfo // of the forbidden paths, to know them under other names
@@ -71,6 +74,9 @@ func (f *filter) isPrivate(rel string) bool { return slices.Contains(f.private, 
 
 // hides judges one entry whose parents are known to be visible.
 func (f *filter) hides(rel string, isDir bool) bool {
+	if f.showsAll {
+		return false
+	}
 	folded := fold(rel)
 	if f.forbidden[folded] {
 		return true
@@ -114,7 +120,7 @@ func (f *filter) skips(dir string) bool { return f.isPrivate(dir) || f.hides(dir
 // leadsToForbidden reports whether a symlink at rel would redirect a forbidden path.
 func (f *filter) leadsToForbidden(rel string) bool {
 	for forbidden := range f.forbidden {
-		if within(forbidden, fold(rel)) {
+		if paths.Within(forbidden, fold(rel)) {
 			return true
 		}
 	}
@@ -136,7 +142,7 @@ func compile(key string, globs []string) (patterns, error) {
 		p.glob, p.dirOnly = strings.CutSuffix(p.glob, "/")
 		p.anchored = strings.Contains(p.glob, "/")
 		p.glob = strings.TrimPrefix(strings.TrimPrefix(p.glob, "./"), "/")
-		if p.glob == "" || within(p.glob, "..") || !doublestar.ValidatePattern(p.glob) {
+		if p.glob == "" || paths.Within(p.glob, "..") || !doublestar.ValidatePattern(p.glob) {
 			return nil, fmt.Errorf("%s: %q is not a pattern inside the mount; write it as in .gitignore, like *.db or /data/raw/", key, text)
 		}
 		if strings.HasSuffix(p.glob, "/**") { // what is in the folder, not the folder

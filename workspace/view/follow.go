@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 // Follow brings the host's edits into the copy, at a cost that follows what
@@ -91,7 +93,7 @@ func (c *Copy) followPath(rel string, whole bool) error {
 	c.shared.Lock()
 	delete(c.hidden, rel)
 	if child := n.children[name]; whole && (rel == "." || child != nil && child.Dir) {
-		maps.DeleteFunc(c.hidden, func(hidden string, _ bool) bool { return within(hidden, rel) })
+		maps.DeleteFunc(c.hidden, func(hidden string, _ bool) bool { return paths.Within(hidden, rel) })
 	}
 	c.shared.Unlock()
 

@@ -138,7 +138,9 @@ func (m *manifest) load() error {
 	if err := decoder.Decode(&source); err != nil {
 		return err
 	}
-	if source != m.source {
+	if m.source == "" {
+		m.source = source
+	} else if source != m.source {
 		return fmt.Errorf("it is a copy of %s, not of %s", source, m.source)
 	}
 	for {

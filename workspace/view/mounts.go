@@ -22,6 +22,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 const maxDepth = 100
@@ -95,7 +97,7 @@ func isSystem(dir string) bool {
 	if strings.HasPrefix(dir, "/dev/shm/") { // ordinary folders, kept in memory
 		return false
 	}
-	return within(dir, "/proc") || within(dir, "/sys") || within(dir, "/dev")
+	return paths.Within(dir, "/proc") || paths.Within(dir, "/sys") || paths.Within(dir, "/dev")
 }
 
 // isInside compares by identity, which also sees through letter case and bind mounts.
@@ -114,12 +116,6 @@ func isInside(dir, outer string) bool {
 		}
 		dir = parent
 	}
-}
-
-// within reports whether rel is dir or lies below it, by whole elements.
-func within(rel, dir string) bool {
-	rest, ok := strings.CutPrefix(rel, dir)
-	return dir == "." || ok && (rest == "" || rest[0] == '/')
 }
 
 func join(dir, name string) string {

@@ -55,7 +55,7 @@ func TestRandomEditsOnBothSides(t *testing.T) {
 				if err := f.snapshot().Apply(); err != nil {
 					refused(t, err, "the host changed")
 					equal(t, f.theirs, host)
-					_, err = f.Reset()
+					err = f.Reset()
 					must(t, err)
 				}
 				equal(t, strings.Count(f.theirs.String(), fmt.Sprint("user", round)), fmt.Sprint(saves))

@@ -5,17 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
-// Reset returns the copy to the host's state, caches and .git included, and
-// counts the unapplied changes that went. Work stays the same folder.
-func (c *Copy) Reset() (discarded int, err error) {
-	err = c.do(func() error {
-		discarded, _ = c.unapplied() // a copy that can't be listed needs a reset all the more
-		return c.reset()
-	})
-	return discarded, err
-}
+// Reset returns the copy to the host's state, caches and .git included. Work stays the same folder.
+func (c *Copy) Reset() error { return c.do(c.reset) }
 
 func (c *Copy) reset() error {
 	if err := errors.Join(c.manifest.discard(), os.Chmod(c.Work(), 0o755)); err != nil {
@@ -68,7 +63,7 @@ func (c *Copy) revertEntry(in *folder, name string, info fs.FileInfo, n *node) (
 		return same && !n.Conflict && !n.Dir, nil
 	}
 	// Removing a mount point would detach the private folder from a running sandbox.
-	if !n.Dir && !slices.ContainsFunc(c.host.private, func(p string) bool { return within(p, rel) }) {
+	if !n.Dir && !slices.ContainsFunc(c.host.private, func(p string) bool { return paths.Within(p, rel) }) {
 		return false, nil
 	}
 	if info.Mode()&0o700 != 0o700 {

@@ -6,9 +6,13 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 const maxSkipped = 100
+
+const gitData = "git's own data: commits are not applied"
 
 // A scan finds the agent's changes, by comparing the copy with the manifest.
 type scan struct {
@@ -17,6 +21,9 @@ type scan struct {
 	// found gets each changed file, with a nil info or a folder's for a deleted one.
 	found   func(in *folder, name string, info fs.FileInfo, n *node) error
 	probing bool // only asking whether a cache has changed at all
+	// withGit has git's own data found like any other file. seeksCommits only notes the signs of a commit.
+	withGit, seeksCommits bool
+	newObjects, movedRefs bool
 
 	entries int
 	skipped []string
@@ -24,16 +31,6 @@ type scan struct {
 }
 
 var errChanged = errors.New("changed")
-
-func (c *Copy) unapplied() (int, error) {
-	count := 0
-	s := &scan{Copy: c, found: func(*folder, string, fs.FileInfo, *node) error {
-		count++
-		return nil
-	}}
-	err := s.folder(".", c.manifest.root)
-	return count, err
-}
 
 func (s *scan) folder(dir string, n *node) error {
 	in := &folder{top: s.work, rel: dir}
@@ -61,12 +58,12 @@ func (s *scan) folder(dir string, n *node) error {
 
 // covers reports whether rel was asked for, itself or through a folder above.
 func (s *scan) covers(rel string) bool {
-	return s.paths == nil || slices.ContainsFunc(s.paths, func(p string) bool { return within(rel, p) })
+	return s.paths == nil || slices.ContainsFunc(s.paths, func(p string) bool { return paths.Within(rel, p) })
 }
 
 // names reports whether rel, or something below it, was asked for by name.
 func (s *scan) names(rel string) bool {
-	return slices.ContainsFunc(s.paths, func(p string) bool { return within(p, rel) })
+	return slices.ContainsFunc(s.paths, func(p string) bool { return paths.Within(p, rel) })
 }
 
 func (s *scan) entry(in *folder, name string, info fs.FileInfo, n *node) error {
@@ -96,10 +93,13 @@ func (s *scan) entry(in *folder, name string, info fs.FileInfo, n *node) error {
 		return nil
 	}
 	// Git's objects are many, and none is protected.
-	if cacheNames[name] && !inGit(rel) && !s.names(rel) && !s.probing || isGitObjects(rel) {
+	if cacheNames[name] && !inGit(rel) && !s.names(rel) && !s.probing || isGitObjects(rel) && !s.withGit {
 		probe := &scan{Copy: s.Copy, probing: true, found: func(*folder, string, fs.FileInfo, *node) error { return errChanged }}
 		if cacheNames[name] && probe.folder(rel, n) != nil {
 			s.skip(rel, "a cache: name it to include it")
+		} else if s.seeksCommits && isGitObjects(rel) {
+			probe.withGit = true
+			s.newObjects = s.newObjects || probe.folder(rel, n) != nil
 		}
 		return nil
 	}
@@ -119,10 +119,11 @@ func (s *scan) file(in *folder, name string, info fs.FileInfo, n *node) error {
 	if same {
 		return nil
 	}
-	if inGit(fold(rel)) && !isProtected(rel, false) {
+	if inGit(fold(rel)) && !isProtected(rel, false) && !s.withGit {
+		s.movedRefs = s.movedRefs || isRef(rel)
 		for parent := range parents(rel) {
 			if endsIn(fold(parent), ".git") {
-				s.skip(parent, "git's own data: commits are not applied")
+				s.skip(parent, gitData)
 				break
 			}
 		}

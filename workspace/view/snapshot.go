@@ -59,7 +59,7 @@ func (c *Copy) Snapshot(paths []string) (*Snapshot, error) {
 		if err = c.followAll(); err != nil {
 			return err
 		}
-		if s, err = c.collect(clean); err != nil {
+		if s, err = c.collect(clean, false); err != nil {
 			return err
 		}
 		if err = s.dropEscapingLinks(clean); err != nil {
@@ -85,12 +85,12 @@ func (c *Copy) newSnapshot() (*Snapshot, error) {
 }
 
 // collect returns a snapshot that must be closed, even beside an error.
-func (c *Copy) collect(paths []string) (*Snapshot, error) {
+func (c *Copy) collect(paths []string, withGit bool) (*Snapshot, error) {
 	s, err := c.newSnapshot()
 	if err != nil {
 		return nil, err
 	}
-	walk := &scan{Copy: c, paths: paths, found: func(in *folder, name string, info fs.FileInfo, n *node) error {
+	walk := &scan{Copy: c, paths: paths, withGit: withGit, found: func(in *folder, name string, info fs.FileInfo, n *node) error {
 		it := &item{Path: join(in.rel, name), Base: n.Base, conflict: n.Conflict}
 		if kindOf(info) == none {
 			return s.add(it, 0, nil)

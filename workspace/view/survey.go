@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/glovebox-mcp/glovebox/internal/paths"
 )
 
 // Masks is what a back end covers in an ro or rw mount. Paths are relative,
@@ -132,7 +134,7 @@ func (s *Survey) update() error {
 }
 
 func (s *Survey) forget(dir string) {
-	maps.DeleteFunc(s.found, func(rel string, _ mask) bool { return within(rel, dir) })
+	maps.DeleteFunc(s.found, func(rel string, _ mask) bool { return paths.Within(rel, dir) })
 }
 
 func (s *Survey) underCover(rel string) bool {

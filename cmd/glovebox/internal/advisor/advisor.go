@@ -74,7 +74,7 @@ func (a *Advisor) decide(p *policies.Policy, in *policies.Input) policies.Decisi
 	d := p.Decide(in)
 	switch tool := a.tools.Find(in.Tool); {
 	case d.Effect != policies.Allow:
-	case in.On == "call" && tool != nil && tool.AlwaysAsks:
+	case in.On == "call" && tool != nil && tool.AsksForAccess:
 		d.Effect, d.Message = policies.Ask, in.Tool+" always needs approval"
 	case in.File != nil && in.File.Protected:
 		d.Effect, d.Rule = policies.Ask, "protected"

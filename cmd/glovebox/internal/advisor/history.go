@@ -46,7 +46,7 @@ func walk(records Records, each func(r, decision *audit.Record)) error {
 }
 
 // otherRefusers are what a record has for its rule when it was not the policy that refused.
-var otherRefusers = []string{"", "token", "decode", "route", "grant", "approval", "admission", "budget", "proxy"}
+var otherRefusers = []string{"", "token", "decode", "route", "workspace", "conditions", "grant", "approval", "admission", "budget", "proxy"}
 
 // withheld reports whether a record has a hash in place of a host or path.
 func withheld(text string) bool { return strings.HasPrefix(text, "sha256:") }
@@ -103,8 +103,8 @@ func (a *Advisor) recordedCall(decision *audit.Record) (policies.Input, error) {
 	return tool.Input(args), nil
 }
 
-// situate fills in when, by whom and where. Only a decision names the holders.
-func (a *Advisor) situate(in *policies.Input, r, decision *audit.Record) {
+// withSandbox fills in when, by whom and where. Only a decision names the holders.
+func (a *Advisor) withSandbox(in *policies.Input, r, decision *audit.Record) {
 	in.Now, in.Tool = r.Time, cmp.Or(r.Tool, decision.Tool)
 	if c := cmp.Or(decision.Caller, r.Caller); c != nil {
 		in.Caller = policies.Caller{Issuer: c.Issuer, Subject: c.Subject, Holders: c.Holders}

@@ -140,7 +140,7 @@ var strength = map[policies.Effect]int{policies.Allow: 1, policies.Ask: 2, polic
 func (x *replayer) judge(entry *Entry, inputs []policies.Input, r, decision *audit.Record) {
 	for _, in := range inputs {
 		in.On = entry.On
-		x.situate(&in, r, decision)
+		x.withSandbox(&in, r, decision)
 		entry.Subject, entry.Tool = in.Caller.Subject, in.Tool
 		if entry.Why != "" {
 			return

@@ -72,7 +72,7 @@ func (a *Advisor) Suggest(records Records) (*Suggestion, error) {
 func (s *suggester) note(r, decision *audit.Record) {
 	if r.Type != "decision" {
 		var in policies.Input
-		s.situate(&in, r, decision)
+		s.withSandbox(&in, r, decision)
 		s.used.event(r, in.Sandbox.Mounts)
 		return
 	}
@@ -81,13 +81,13 @@ func (s *suggester) note(r, decision *audit.Record) {
 		return
 	}
 	in, err := s.recordedCall(r)
-	s.situate(&in, r, r)
+	s.withSandbox(&in, r, r)
 	s.calls++
 	s.used.call(in)
 	s.sensitive = s.sensitive || slices.Contains(in.Sandbox.Labels, "sensitive")
 
 	effect := policies.Allow
-	if len(r.Approvals) > 0 || tool.AlwaysAsks {
+	if len(r.Approvals) > 0 || tool.AsksForAccess {
 		effect = policies.Ask
 	}
 	n := cmp.Or(s.needs[effect][r.Tool], &need{commands: set{}, terms: set{}})

@@ -15,10 +15,10 @@ import (
 	"github.com/glovebox-mcp/glovebox/sandbox/native"
 )
 
-// janitor clears up after a server that is killed. Sandboxes end by themselves, but empty cgroups, staged files
+// cleaner clears up after a server that is killed. Sandboxes end by themselves, but empty cgroups, staged files
 // and a container that had yet to start would stay. It is a shell that waits on a pipe, and so costs next to
 // nothing; where there is none, the next server of the home does the work.
-type janitor struct {
+type cleaner struct {
 	home  string
 	once  sync.Once
 	shell *exec.Cmd
@@ -26,24 +26,24 @@ type janitor struct {
 	swept sync.WaitGroup
 }
 
-func (j *janitor) hire() {
-	j.once.Do(func() {
-		j.swept.Go(func() { sweep(context.Background(), j.home) })
+func (c *cleaner) start() {
+	c.once.Do(func() {
+		c.swept.Go(func() { sweep(context.Background(), c.home) })
 		program, err := os.Executable()
 		if err != nil {
 			return
 		}
-		shell := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; read -r _ || exec "$0" sweep "$1"`, program, j.home)
-		if j.pipe, err = shell.StdinPipe(); err == nil && shell.Start() == nil {
-			j.shell = shell
+		shell := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; read -r _ || exec "$0" sweep "$1"`, program, c.home)
+		if c.pipe, err = shell.StdinPipe(); err == nil && shell.Start() == nil {
+			c.shell = shell
 		}
 	})
 }
 
-func (j *janitor) dismiss() {
-	if j.swept.Wait(); j.shell != nil {
-		_, _ = io.WriteString(j.pipe, "\n")
-		_ = j.shell.Wait()
+func (c *cleaner) stop() {
+	if c.swept.Wait(); c.shell != nil {
+		_, _ = io.WriteString(c.pipe, "\n")
+		_ = c.shell.Wait()
 	}
 }
 

@@ -1,0 +1,144 @@
+package mirror
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+
+	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+)
+
+// Push sends the host's changes to the sandbox. It lists the whole source, so its cost grows with that.
+func (m *Mirror) Push(ctx context.Context, guest Guest) error {
+	root, err := os.OpenRoot(m.Source)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	headers, err := m.scan(root)
+	if err != nil {
+		return err
+	}
+	var changed, removed []string
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if m.agreed[name].version != entryOf(headers[name]).version {
+			changed = append(changed, name)
+		}
+	}
+	for name, before := range m.agreed {
+		if headers[name] == nil || headers[name].Typeflag != before.kind {
+			removed = append(removed, name)
+		}
+	}
+	if len(changed)+len(removed) == 0 {
+		return nil
+	}
+	request, prefix := wire.Request{Op: wire.OpLoad, File: &wire.File{Path: m.Target, Paths: removed}}, ""
+	if !m.Mount {
+		request, prefix = wire.Request{Op: wire.OpUnpack, File: &wire.File{Path: m.Target}}, m.Target[1:]
+	}
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() {
+		archive := tar.NewWriter(writer)
+		var err error
+		for i := 0; i < len(changed) && err == nil; i++ {
+			err = addFile(archive, root, *headers[changed[i]], prefix)
+		}
+		writer.CloseWithError(errors.Join(err, archive.Close()))
+	}()
+	if _, err = guest(ctx, request, reader, nil); err != nil {
+		return err
+	}
+	for _, name := range removed {
+		m.forget(name)
+	}
+	for _, name := range changed {
+		m.agree(name, entryOf(headers[name]))
+	}
+	return nil
+}
+
+// Adopt takes the source as the last state that both sides had, for a sandbox that another server filled.
+func (m *Mirror) Adopt() error {
+	m.whole = true
+	if m.Source == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(m.Source)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	headers, err := m.scan(root)
+	for name, header := range headers {
+		m.agree(name, entryOf(header))
+	}
+	return err
+}
+
+// scan leaves out what the user can't read, as a mount shown in place would. It changes no mode, since the source
+// may be the user's own folder.
+func (m *Mirror) scan(root *os.Root) (map[string]*tar.Header, error) {
+	headers := map[string]*tar.Header{}
+	err := fs.WalkDir(root.FS(), ".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case name == ".":
+			return err
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+			return nil
+		case err != nil:
+			return err
+		case name == partial || slices.Contains(m.Hidden, name) || slices.Contains(m.Except, path.Join(m.Target, name)):
+			if d.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		case d.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
+			return nil
+		}
+		info, err := root.Lstat(name)
+		if err != nil || !m.Mount && info.Mode()&0o400 == 0 && os.Geteuid() != 0 {
+			return nil
+		}
+		link := ""
+		if d.Type() == fs.ModeSymlink {
+			link, _ = root.Readlink(name)
+		}
+		header, err := tar.FileInfoHeader(info, link)
+		if err == nil {
+			headers[name] = &tar.Header{Name: name, Typeflag: header.Typeflag, Size: header.Size, Mode: header.Mode & 0o777, ModTime: info.ModTime(), Linkname: link, Format: tar.FormatPAX}
+		}
+		return err
+	})
+	return headers, err
+}
+
+func addFile(archive *tar.Writer, root *os.Root, header tar.Header, prefix string) error {
+	name := header.Name
+	header.Name = path.Join(prefix, name)
+	if header.Typeflag != tar.TypeReg {
+		return archive.WriteHeader(&header)
+	}
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	if err = archive.WriteHeader(&header); err == nil {
+		_, err = io.CopyN(archive, file, header.Size)
+	}
+	return err
+}
