@@ -65,13 +65,13 @@ func TestANarrowedTokenGetsLessAndNothingOfItsParents(t *testing.T) {
 		if !h.Has("app/by-parent") || h.Has("app/by-child") {
 			t.Error("only the parent may write")
 		}
-		for _, less := range []*testkit.Client{reader, site.Client(h.Mint("boss", "--mount", "app:rw", "--max-calls", "99"))} {
+		for _, less := range []*testkit.Client{reader, site.Client(h.Mint("boss", "--mount", "app:ro"))} {
 			less.Python("import os\nprint('mine' in dir(), os.path.exists('own.txt'))").Prints("False False")
 			less.Call("read_job", "job", job).Is("failed")
 			less.Call("stop_job", "job", job).Is("failed")
 			less.Call("restore", "name", "saved").Is("failed")
 		}
-		renewed := site.Client(h.Mint("boss", "--mount", "app:rw", "--ttl", "2h"))
+		renewed := site.Client(h.Mint("boss", "--mount", "app:rw", "--ttl", "2h", "--max-calls", "99"))
 		renewed.Python("mine").Prints("7")
 		renewed.Call("read_job", "job", job).Is("running")
 		renewed.Call("restore", "name", "saved").Is("ok")

@@ -54,7 +54,7 @@ func TestAJobThatFillsAReviewCopyIsKilled(t *testing.T) {
 		h.Write("app/file", "x")
 		h.Configure("storage: {quota: 32MiB}\nmounts: {app: {path: ~/app, mode: review}}")
 		c := h.Serve()
-		c.Shell("for i in $(seq 60); do fallocate -l 32M app/$i; sleep 0.2; done").Is("failed").Holds("storage quota")
+		c.Shell("for i in $(seq 60); do fallocate -l 32M app/$i; sleep 0.2; done").Is("limit").Holds("storage quota")
 		c.Call("reset_sandbox").Is("ok")
 		testkit.Eventually(t, time.Minute, "there is room again", func() bool { return c.Shell("ls app").Text == "file\n[effects] programs /usr/bin/ls" })
 	})

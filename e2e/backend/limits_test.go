@@ -15,7 +15,7 @@ func TestEachLimitStopsItsProbe(t *testing.T) {
 		_, c := testkit.Serve(t, on, "sandbox: {limits: {memory: 256MiB, processes: 40, open_files: 100, disk: 16MiB, output: 2KiB}}")
 		for _, probe := range []struct{ limit, value, code string }{
 			{"open_files", "100", "def f():\n    held = [open('/dev/null') for _ in range(1000)]\nf()"},
-			{"disk", "16MiB", "import os\ntry:\n    with open('big', 'wb') as f:\n        for _ in range(64):\n            f.write(bytes(1 << 20))\n            f.flush()\nfinally:\n    os.remove('big')"},
+			{"disk", "16MiB", "import time\nwith open('big', 'wb') as f:\n    for _ in range(40):\n        f.write(bytes(1 << 20))\n        f.flush()\ntime.sleep(25)"},
 			{"processes", "40", "import subprocess, time\nchildren = []\ntry:\n    for _ in range(300):\n        children.append(subprocess.Popen(['sleep', '25']))\n    time.sleep(10)\nfinally:\n    for child in children:\n        child.kill()\n        child.wait()"},
 			{"memory", "256MiB", "import time\nheld = []\nfor _ in range(90):\n    held.append(b'x' * (10 << 20))\n    time.sleep(0.01)\ntime.sleep(5)"},
 		} {
@@ -27,7 +27,7 @@ func TestEachLimitStopsItsProbe(t *testing.T) {
 			if result.Field("limit") != probe.limit {
 				t.Errorf("the limit field is %q", result.Field("limit"))
 			}
-			if after := c.Shell("ls").Is("ok"); !strings.Contains(result.Text, "the sandbox ended") {
+			if after := c.Shell("rm -f big; ls").Is("ok"); !strings.Contains(result.Text, "the sandbox ended") {
 				after.Prints("kept")
 			}
 			c.Python("6 * 7").Prints("42")

@@ -70,7 +70,7 @@ func TestLifetimesAndTheCap(t *testing.T) {
 				}
 				return false
 			})
-			c.Call("list_files").Is("ok").Holds("0 entries", reason, "were lost")
+			c.Call("list_files").Is("ok").Holds("note", reason, "were lost")
 		}
 		_, c := testkit.Serve(t, on, "sandbox: {per_caller: 1, idle_timeout: 1s, max_lifetime: 1s}")
 		c.Python("kept = 1").Is("ok")

@@ -145,13 +145,23 @@ func removeTree(root *os.Root, name string) error {
 	if root.RemoveAll(name) == nil {
 		return nil
 	}
-	_ = fs.WalkDir(root.FS(), name, func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = root.Chmod(name, 0o700)
+	if info, err := root.Lstat(name); err == nil && info.IsDir() && root.Chmod(name, 0o700) == nil {
+		entries, _ := readDir(root, name) // what stays fails the removal below
+		for _, entry := range entries {
+			_ = removeTree(root, path.Join(name, entry.Name()))
 		}
-		return nil
-	})
+	}
 	return root.RemoveAll(name)
+}
+
+// readDir is fs.ReadDir for names that need not be UTF-8.
+func readDir(root *os.Root, name string) ([]fs.DirEntry, error) {
+	dir, err := root.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.ReadDir(0)
 }
 
 // extract unpacks an archive. Unless exact is set, folders stay writable, for a later archive to add to.

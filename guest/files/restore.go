@@ -5,7 +5,6 @@ package files
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -70,7 +69,7 @@ func commit(request *wire.File) error {
 
 // moveEntries puts one folder's entries over another's. Folders that both have are merged.
 func moveEntries(root *os.Root, from, to string) error {
-	entries, err := fs.ReadDir(root.FS(), from)
+	entries, err := readDir(root, from)
 	if err != nil {
 		return err
 	}

@@ -97,3 +97,38 @@ func issuedTo(subject string, at time.Time, links []string) *capabilities.Author
 	}
 	return a
 }
+
+func TestTwoIssuersOfOneSubjectShareNoSuspensionOrQuota(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		s := d.open()
+		ours, theirs := issuedTo("ann", d.now(), nil), issuedTo("ann", d.now(), nil)
+		theirs.Issuer = "another"
+		equal(t, must(s.Violation(ctx, CallerOf(ours), 2)), false)
+		equal(t, must(s.Violation(ctx, CallerOf(theirs), 2)), false)
+		equal(t, must(s.Violation(ctx, CallerOf(theirs), 2)), true)
+		is(t, s.Standing(ctx, theirs), ErrSuspended)
+		check(t, s.Standing(ctx, ours))
+		equal(t, must(s.Suspended(ctx)), []string{"ann"})
+		check(t, s.Lift(ctx, "ann"))
+		check(t, s.Standing(ctx, theirs))
+
+		must(s.SaveCheckpoint(ctx, Checkpoint{Owner: "theirs", Caller: CallerOf(theirs), Name: "a"}, noise(10), 10))
+		must(s.SaveCheckpoint(ctx, Checkpoint{Owner: "ours", Caller: CallerOf(ours), Name: "a"}, noise(7), 10))
+		equal(t, must(s.StoredBytes(ctx, CallerOf(ours))), 7)
+	})
+}
+
+func TestAChargeThatFailedIsReportedAndOwed(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *database) {
+		s, failures := d.open(), 0
+		s.Failed = func(string, error) { failures++ }
+		links := []capabilities.Link{{ID: "link", Budget: capabilities.Budget{CPUSeconds: 5}}}
+		check(t, s.exec(ctx, `ALTER TABLE budgets RENAME TO away`))
+		equal(t, s.Charge(ctx, links, 6*time.Second, 0) != nil, true)
+		equal(t, failures, 1)
+		check(t, s.exec(ctx, `ALTER TABLE away RENAME TO budgets`))
+		_, spent := errors.AsType[*Exhausted](s.SpendCall(ctx, links))
+		equal(t, spent, true)
+		equal(t, must(s.Usage(ctx, "link")).CPU, 6*time.Second)
+	})
+}

@@ -27,16 +27,16 @@ func (e Entry) Open(flag int) (*os.File, error) {
 	return file, nil
 }
 
-// Header describes the entry for an archive. It is nil for anything but a file, a folder or a link.
-func (e Entry) Header(name string) *tar.Header {
-	header := &tar.Header{Name: name, Mode: int64(e.Mode().Perm()), ModTime: e.ModTime(), Format: tar.FormatPAX}
-	switch e.Mode().Type() {
+// Header describes a name in root for an archive. It is nil for anything but a file, a folder or a link.
+func Header(root *os.Root, name string, info fs.FileInfo) *tar.Header {
+	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	switch info.Mode().Type() {
 	case 0:
-		header.Typeflag, header.Size = tar.TypeReg, e.Size()
+		header.Typeflag, header.Size = tar.TypeReg, info.Size()
 	case fs.ModeDir:
 		header.Typeflag = tar.TypeDir
 	case fs.ModeSymlink:
-		target, err := e.In.Readlink(e.Name())
+		target, err := root.Readlink(name)
 		if err != nil {
 			return nil
 		}
@@ -49,10 +49,11 @@ func (e Entry) Header(name string) *tar.Header {
 
 // Pack adds the entry to an archive under a name, unless it has gone.
 func (e Entry) Pack(archive *tar.Writer, name string) error {
-	header := e.Header(name)
+	header := Header(e.In, e.Name(), e)
 	if header == nil {
 		return nil
 	}
+	header.Name = name
 	if header.Typeflag != tar.TypeReg {
 		return archive.WriteHeader(header)
 	}

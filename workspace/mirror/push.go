@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/glovebox-mcp/glovebox/internal/tree"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
@@ -88,37 +89,35 @@ func (m *Mirror) Adopt() error {
 // may be the user's own folder.
 func (m *Mirror) scan(root *os.Root) (map[string]*tar.Header, error) {
 	headers := map[string]*tar.Header{}
-	err := fs.WalkDir(root.FS(), ".", func(name string, d fs.DirEntry, err error) error {
-		switch {
-		case name == ".":
-			return err
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
-			return nil
-		case err != nil:
-			return err
-		case name == partial || slices.Contains(m.Hidden, name) || slices.Contains(m.Except, path.Join(m.Target, name)):
-			if d.IsDir() {
-				return fs.SkipDir
-			}
-			return nil
-		case d.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
-			return nil
-		}
-		info, err := root.Lstat(name)
-		if err != nil || !m.Mount && info.Mode()&0o400 == 0 && os.Geteuid() != 0 {
-			return nil
-		}
-		link := ""
-		if d.Type() == fs.ModeSymlink {
-			link, _ = root.Readlink(name)
-		}
-		header, err := tar.FileInfoHeader(info, link)
-		if err == nil {
-			headers[name] = &tar.Header{Name: name, Typeflag: header.Typeflag, Size: header.Size, Mode: header.Mode & 0o777, ModTime: info.ModTime(), Linkname: link, Format: tar.FormatPAX}
-		}
+	return headers, m.scanFolder(root, ".", headers)
+}
+
+func (m *Mirror) scanFolder(root *os.Root, dir string, headers map[string]*tar.Header) error {
+	var infos []fs.FileInfo
+	folder, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err == nil {
+		infos, err = folder.Readdir(0)
+		folder.Close()
+	}
+	if err != nil && (dir == "." || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)) {
 		return err
-	})
-	return headers, err
+	}
+	for _, info := range infos {
+		name := path.Join(dir, info.Name())
+		unreadable := !m.Mount && info.Mode()&0o400 == 0 && os.Geteuid() != 0
+		if unreadable || name == partial || slices.Contains(m.Hidden, name) || slices.Contains(m.Except, path.Join(m.Target, name)) {
+			continue
+		}
+		if header := tree.Header(root, name, info); header != nil {
+			headers[name] = header
+		}
+		if info.IsDir() {
+			if err := m.scanFolder(root, name, headers); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func addFile(archive *tar.Writer, root *os.Root, header tar.Header, prefix string) error {
