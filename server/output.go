@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -17,7 +16,7 @@ var errNotReading = errors.New("the client has stopped reading")
 // output writes messages to a stdio client. A write to stdout can't be interrupted, so one goroutine makes them
 // all, and senders wait on a pipe that can be closed.
 type output struct {
-	mu      sync.Mutex // orders messages
+	turn    chan struct{} // held while one message is encoded and sent
 	encoder *json.Encoder
 	reader  *io.PipeReader
 	writer  *io.PipeWriter
@@ -30,7 +29,7 @@ type output struct {
 
 // newOutput calls stop when the output has ended. Once ctx is cancelled, it gives up on a write that blocks.
 func newOutput(ctx context.Context, out io.Writer, stop func()) *output {
-	o := &output{refusals: make(chan any, maxQueuedRefusals)}
+	o := &output{turn: make(chan struct{}, 1), refusals: make(chan any, maxQueuedRefusals)}
 	o.reader, o.writer = io.Pipe()
 	o.encoder = json.NewEncoder(o.writer)
 	o.encoder.SetEscapeHTML(false)
@@ -46,8 +45,8 @@ func newOutput(ctx context.Context, out io.Writer, stop func()) *output {
 }
 
 func (o *output) send(message any) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	o.turn <- struct{}{}
+	defer func() { <-o.turn }()
 	return o.encoder.Encode(message)
 }
 

@@ -18,7 +18,7 @@ const (
 	// the client may block.
 	exitGrace = 1500 * time.Millisecond
 	// maxStdioBytes bounds the requests that have been taken and whose answers are not yet written.
-	maxStdioBytes = 32 << 20
+	maxStdioBytes = 24 << 20
 	// stdioStall is the longest that reading pauses for one message.
 	stdioStall = 10 * time.Second
 )

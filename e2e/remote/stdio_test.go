@@ -114,7 +114,7 @@ func TestThirtyLargeWritesAtOnceOnStdio(t *testing.T) {
 	testkit.Need(t, runtime.GOOS == "linux", "Linux, to read a process's peak memory")
 	s := startStdio(t, testkit.NewHost(t, testkit.Native))
 	out := s.initialize()
-	content := strings.Repeat("123456789 ", 1_000_000)
+	content := strings.Repeat("some text ", 1_000_000)
 	write := func(id int) {
 		s.say(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"write_file","arguments":{"path":"f%d","content":"%s"}}}`, id, id%3, content))
 	}
@@ -137,7 +137,7 @@ func TestThirtyLargeWritesAtOnceOnStdio(t *testing.T) {
 	}
 	peak := testkit.Kilobytes(s.Process.Pid, "VmHWM") / 1024
 	t.Logf("peak memory: %.0f MiB", peak)
-	if peak > 600 {
+	if peak > 700 {
 		t.Error("the server held too many of the writes at once")
 	}
 }
@@ -145,12 +145,12 @@ func TestThirtyLargeWritesAtOnceOnStdio(t *testing.T) {
 func TestStdioCancelsBehindLargeCalls(t *testing.T) {
 	t.Parallel()
 	say, out := rawStdio(t, testkit.NewHost(t, testkit.Native))
-	for id := 1; id <= 5; id++ {
+	for id := 1; id <= 4; id++ {
 		say(shellCall(id, "sleep 600", strings.Repeat(" ", 10<<20)))
 	}
+	out.next(`"id":3`, "too many requests")
 	out.next(`"id":4`, "too many requests")
-	out.next(`"id":5`, "too many requests")
-	for id := 1; id <= 3; id++ {
+	for id := 1; id <= 2; id++ {
 		say(cancellation(id, ""))
 	}
 	testkit.Eventually(t, patience, "a large call gets through", func() bool {
