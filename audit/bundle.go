@@ -29,7 +29,8 @@ func OpenExport(path string) (v Volume, jwks []byte, err error) {
 		return nil, nil, fmt.Errorf("open the bundle %s: %w", path, err)
 	}
 	b := &bundle{Closer: z, files: map[string]*zip.File{}}
-	if jwks, err = b.load(z.File); err != nil {
+	jwks, err = b.load(z.File)
+	if err != nil {
 		z.Close()
 		return nil, nil, fmt.Errorf("%s is not an audit bundle: %w", path, err)
 	}
@@ -86,7 +87,8 @@ type zipEntry struct {
 
 func (e *zipEntry) Read(p []byte) (n int, err error) {
 	if e.stream == nil {
-		if e.stream, err = e.file.Open(); err != nil {
+		e.stream, err = e.file.Open()
+		if err != nil {
 			return 0, err
 		}
 		if _, err := io.CopyN(io.Discard, e.stream, e.offset); err != nil {
@@ -114,7 +116,8 @@ func (e *zipEntry) Seek(offset int64, whence int) (int64, error) {
 
 func (e *zipEntry) Close() error {
 	stream := e.stream
-	if e.stream = nil; stream == nil {
+	e.stream = nil
+	if stream == nil {
 		return nil
 	}
 	return stream.Close()

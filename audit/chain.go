@@ -31,11 +31,11 @@ type chain struct {
 	id         string
 	registered bool
 
-	segment  Segment
-	number   int
-	size     int64
-	overhead int64 // the preamble, which must not by itself fill a segment
-	bare     bool  // the segment has no preamble yet
+	segment       Segment
+	number        int
+	size          int64
+	overhead      int64 // the preamble, which must not by itself fill a segment
+	needsPreamble bool  // the segment has no preamble yet
 
 	synced  uint64
 	syncing bool
@@ -131,12 +131,13 @@ func (w *Writer) ready() (*chain, error) {
 			err = w.start()
 		case !c.registered:
 			if w.opts.Register != nil {
-				if err = w.opts.Register(c.id); err != nil {
+				err = w.opts.Register(c.id)
+				if err != nil {
 					err = fmt.Errorf("register the chain: %w", err)
 				}
 			}
 			c.registered = err == nil
-		case c.size == 0 || !c.stale() && (c.bare || c.size-c.overhead < w.opts.SegmentBytes):
+		case c.size == 0 || !c.stale() && (c.needsPreamble || c.size-c.overhead < w.opts.SegmentBytes):
 			return c, nil
 		case c.syncing:
 			w.idle.Wait()
@@ -157,7 +158,7 @@ func (w *Writer) ready() (*chain, error) {
 // start opens a chain. It is on disk before it is registered, so that a crash
 // between the two never looks like a deleted chain.
 func (w *Writer) start() error {
-	c := &chain{tip: tip{hash: noDigest}, id: newChainID(time.Now()), number: 1, bare: true}
+	c := &chain{tip: tip{hash: noDigest}, id: newChainID(time.Now()), number: 1, needsPreamble: true}
 	first := w.lost
 	first.Type = typeStart
 	body, err := encodeBody(first)
@@ -166,7 +167,8 @@ func (w *Writer) start() error {
 	}
 	b := w.begin(c)
 	b.add(body)
-	if b.seal(kindSeal); b.err != nil {
+	b.seal(kindSeal)
+	if b.err != nil {
 		return b.err
 	}
 	segment, err := createWith(w.opts.Volume, segmentName(c.id, 1), b.data)
@@ -191,7 +193,8 @@ func createWith(v Volume, name string, data []byte) (Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = s.Write(data); err == nil {
+	_, err = s.Write(data)
+	if err == nil {
 		err = s.Sync()
 	}
 	if err != nil {
@@ -226,7 +229,7 @@ func (w *Writer) rotate(c *chain) error {
 	if f, ok := next.(*file); ok {
 		f.startReserving()
 	}
-	c.segment, c.size, c.overhead, c.bare = shareable(next), 0, 0, true
+	c.segment, c.size, c.overhead, c.needsPreamble = shareable(next), 0, 0, true
 	c.number++
 	return nil
 }

@@ -36,7 +36,7 @@ func Export(w io.Writer, v Volume, since, until time.Time, o VerifyOptions, jwks
 	if err != nil {
 		return nil, err
 	}
-	chains, _, err := survey(v)
+	chains, _, err := listChains(v)
 	if err != nil {
 		return nil, err
 	}

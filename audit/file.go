@@ -134,7 +134,7 @@ func freeReserve(f *os.File) {
 // space there, and the lock ends with its process.
 func (f *file) freeAbandonedReserves() {
 	folder := filepath.Dir(f.f.Name())
-	chains, _, _ := survey(dir(folder))
+	chains, _, _ := listChains(dir(folder))
 	for _, c := range chains {
 		if len(c.segments) == 0 {
 			continue

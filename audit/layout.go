@@ -58,9 +58,9 @@ func (c *chainFiles) began() string {
 	return stamp(t)
 }
 
-// survey sorts a volume's files into chains, oldest first. strays look like
+// listChains sorts a volume's files into chains, oldest first. strays look like
 // segments but belong to no chain.
-func survey(v Volume) (chains []*chainFiles, strays []string, err error) {
+func listChains(v Volume) (chains []*chainFiles, strays []string, err error) {
 	names, err := v.List()
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the audit log: %w", err)

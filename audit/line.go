@@ -92,7 +92,8 @@ func parseFrame(line []byte) (f frame, ok bool) {
 
 	rest, ok := line[:end], true
 	field := func(key string, until byte) (value []byte) {
-		if ok = ok && hasPrefix(rest, key); ok {
+		ok = ok && hasPrefix(rest, key)
+		if ok {
 			value, rest, ok = bytes.Cut(rest[len(key):], []byte{until})
 		}
 		return value
@@ -138,7 +139,8 @@ func (l *lineReader) next() ([]byte, error) {
 		l.long = append(l.long[:0], line...)
 		for errors.Is(err, bufio.ErrBufferFull) {
 			line, err = l.r.ReadSlice('\n')
-			if size += len(line); size <= maxLine {
+			size += len(line)
+			if size <= maxLine {
 				l.long = append(l.long, line...)
 			}
 		}

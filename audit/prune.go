@@ -10,14 +10,14 @@ import (
 const pruneEvery = time.Hour
 
 // prune applies Retain to every chain of the volume, if that is due, and
-// records what it did and what it could not do. Writer.chores is held.
+// records what it did and what it could not do. Writer.maintenance is held.
 func (w *Writer) prune() {
 	now := time.Now()
 	if w.opts.Retain <= 0 || now.Sub(w.pruned) < pruneEvery {
 		return
 	}
 	w.pruned = now
-	chains, _, err := survey(w.opts.Volume)
+	chains, _, err := listChains(w.opts.Volume)
 	if err != nil {
 		w.notePruning(&Record{Type: typePrune, Reason: err.Error()})
 	}

@@ -17,7 +17,7 @@ import (
 // nothing. A damaged line yields an error, after which reading can go on.
 func Read(v Volume, f Filter) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
-		waiting, _, err := survey(v)
+		waiting, _, err := listChains(v)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -129,7 +129,8 @@ func (c *cursor) advance() bool {
 		}
 		line, err := c.lines.next()
 		if err != nil {
-			if c.close(); errors.Is(err, io.EOF) {
+			c.close()
+			if errors.Is(err, io.EOF) {
 				continue
 			}
 			c.err = fmt.Errorf("read %s: %w", c.name, err)

@@ -96,7 +96,8 @@ func TestTailYieldsEachLineOnce(t *testing.T) {
 		for size := 0; size < len(data)+300; size += 300 {
 			d.set(name, data[:min(size, len(data))])
 			err := tail.Next(func(file string, offset int64, line []byte) {
-				if seen += string(line) + "\n"; !bytes.HasPrefix(d.files[file].data[offset:], line) {
+				seen += string(line) + "\n"
+				if !bytes.HasPrefix(d.files[file].data[offset:], line) {
 					t.Errorf("%s has another line at %d", file, offset)
 				}
 			})

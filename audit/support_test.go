@@ -38,7 +38,8 @@ func (d *disk) do(op string, f func(failing bool)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	failing := d.fail != nil && d.fail(op)
-	if f(failing); failing {
+	f(failing)
+	if failing {
 		return errDisk
 	}
 	return nil
@@ -106,7 +107,8 @@ func (f *diskFile) Sync() error {
 		f.disk.onSync()
 	}
 	return f.disk.do("sync", func(failing bool) {
-		if f.disk.syncs++; !failing {
+		f.disk.syncs++
+		if !failing {
 			f.synced = len(f.data)
 		}
 	})
@@ -156,7 +158,8 @@ func trusting(anchors ...string) VerifyOptions {
 }
 
 func newWriter(v Volume, o Options) *Writer {
-	if o.Volume = v; o.Key == nil {
+	o.Volume = v
+	if o.Key == nil {
 		key := testKey(0)
 		o.Key = func() (ed25519.PrivateKey, error) { return key, nil }
 	}

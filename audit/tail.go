@@ -25,7 +25,7 @@ func NewTail(v Volume) *Tail { return &Tail{volume: v} }
 // included, chain by chain. line has no newline, starts at offset in file, and
 // is valid only during the call. Damaged lines are left to Verify.
 func (t *Tail) Next(each func(file string, offset int64, line []byte)) error {
-	chains, _, err := survey(t.volume)
+	chains, _, err := listChains(t.volume)
 	if err != nil {
 		return err
 	}

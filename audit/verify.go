@@ -69,7 +69,7 @@ type verifier struct {
 // Verify checks every chain of a log, in memory that does not grow with the
 // number of records. The error is for a log that can't be read.
 func Verify(v Volume, o VerifyOptions) (*Report, error) {
-	chains, strays, err := survey(v)
+	chains, strays, err := listChains(v)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +117,11 @@ func (x *verifier) chain(c *chainFiles) error {
 			continue
 		case p.number > due && x.partial && i == 0:
 			x.warn(Finding{Chain: c.id, File: p.name, Message: "the bundle holds this chain only from this file on"})
-			w.adrift = true
+			w.hashUnknown = true
 		case p.number > due:
 			w.name, w.line = segmentName(c.id, due), 0
 			w.problem(w.seq+1, "the file is missing: the chain resumes with %s", p.name)
-			w.adrift, w.unsealed = true, 0
+			w.hashUnknown, w.unsealed = true, 0
 		}
 		if err := w.file(x.volume, p, i == len(c.segments)-1); err != nil {
 			return err
@@ -184,7 +184,7 @@ func (x *verifier) checkMarker(s *statement, chain string) error {
 // Checkpoints returns the latest signed checkpoint of each chain that has
 // records, to be kept where the log's host can't reach it.
 func Checkpoints(v Volume) ([]string, error) {
-	chains, _, err := survey(v)
+	chains, _, err := listChains(v)
 	if err != nil {
 		return nil, err
 	}

@@ -77,13 +77,15 @@ func TestEveryChangedByteFailsAtItsRecord(t *testing.T) {
 	expect(t, d, trusting(receipts...), "", "")
 	data, o, seq := d.files[d.names()[0]].data, trusting(), uint64(1)
 	for i, was := range data {
-		if data[i] = was ^ 1<<(i%8); i%16 == 0 && was != '\n' {
+		data[i] = was ^ 1<<(i%8)
+		if i%16 == 0 && was != '\n' {
 			data[i] = '\n'
 		}
 		if r := must(Verify(d, o)); r.OK() || r.Problems[0].Seq != seq || r.Problems[0].Line != int(seq) {
 			t.Fatalf("byte %d of record %d: %v", i, seq, r.Problems)
 		}
-		if data[i] = was; was == '\n' {
+		data[i] = was
+		if was == '\n' {
 			seq++
 		}
 	}

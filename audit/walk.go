@@ -19,17 +19,17 @@ type walker struct {
 	report *Report
 	visit  func(f *frame, line []byte) // called for each sound record
 
-	name       string
-	line       int
-	seq        uint64
-	hash       digest
-	time       []byte
-	adrift     bool // seq and hash say nothing about the next record
-	unsealed   int
-	checkpoint string
-	closed     bool
-	pending    []pendingSeal
-	problems   int
+	name        string
+	line        int
+	seq         uint64
+	hash        digest
+	time        []byte
+	hashUnknown bool // seq and hash say nothing about the next record
+	unsealed    int
+	checkpoint  string
+	closed      bool
+	pending     []pendingSeal
+	problems    int
 }
 
 type pendingSeal struct {
@@ -60,7 +60,8 @@ func (w *walker) problem(seq uint64, format string, a ...any) {
 }
 
 func (w *walker) add(f Finding) {
-	if w.problems++; w.problems == maxFindings+1 {
+	w.problems++
+	if w.problems == maxFindings+1 {
 		f.Message = "there are more problems in this chain from here on"
 	}
 	if w.problems <= maxFindings+1 {
@@ -107,7 +108,7 @@ func (w *walker) torn(line []byte, final bool) {
 		return
 	}
 	w.seq++
-	w.adrift = true
+	w.hashUnknown = true
 }
 
 func (w *walker) record(line []byte) {
@@ -119,7 +120,7 @@ func (w *walker) record(line []byte) {
 		}
 		w.problem(w.seq+1, "%s", why)
 		w.seq++
-		w.adrift, w.unsealed = true, 0
+		w.hashUnknown, w.unsealed = true, 0
 		return
 	}
 	if string(f.chain) != w.id {
@@ -129,7 +130,7 @@ func (w *walker) record(line []byte) {
 	switch {
 	case w.closed:
 		w.problem(f.seq, "the record follows the seal that closed the chain")
-	case w.adrift:
+	case w.hashUnknown:
 	case f.seq > w.seq+1:
 		w.problem(w.seq+1, "%s missing or out of order", span(w.seq+1, f.seq-1))
 		w.unsealed = 0
@@ -139,15 +140,18 @@ func (w *walker) record(line []byte) {
 		w.problem(f.seq, "the record does not follow from the one before: one of them was rewritten")
 	}
 	w.seq, w.hash, w.time = f.seq, f.hash, append(w.time[:0], f.time...)
-	w.adrift, w.closed = false, false
+	w.hashUnknown, w.closed = false, false
 	w.report.Records++
 
 	if string(f.kind) == typeSeal {
 		w.seal(&f)
-	} else if w.unsealed++; f.seq == 2 {
-		w.problem(f.seq, "the chain's first seal is missing")
-	} else if w.unsealed == maxUnsealed+1 {
-		w.problem(f.seq, "more than %d records in a row have no seal", maxUnsealed)
+	} else {
+		w.unsealed++
+		if f.seq == 2 {
+			w.problem(f.seq, "the chain's first seal is missing")
+		} else if w.unsealed == maxUnsealed+1 {
+			w.problem(f.seq, "more than %d records in a row have no seal", maxUnsealed)
+		}
 	}
 	if w.visit != nil {
 		seen := f // a copy, so that f stays off the heap when nobody visits

@@ -64,9 +64,9 @@ type Writer struct {
 	sealTimer *time.Timer // nil unless due
 	closed    bool
 
-	chores   sync.Mutex // orders anchoring, pruning and Close; taken before mu
-	anchored time.Time
-	pruned   time.Time
+	maintenance sync.Mutex // orders anchoring, pruning and Close; taken before mu
+	anchored    time.Time
+	pruned      time.Time
 }
 
 type signingKey struct {
@@ -121,7 +121,7 @@ func (w *Writer) record(r *Record, durable bool) (Position, error) {
 	defer w.mu.Unlock()
 	pos, err := w.put(r, body)
 	if err != nil && w.chain != nil && slices.ContainsFunc(w.preamble, func(p Record) bool { return p.Type == r.Type }) {
-		w.chain.bare = true // no call may be recorded under a config or policy that is not
+		w.chain.needsPreamble = true // no call may be recorded under a config or policy that is not
 	}
 	if err == nil && durable {
 		err = w.syncThrough(w.chain, pos.Seq)
@@ -141,7 +141,7 @@ func (w *Writer) put(r *Record, body []byte) (Position, error) {
 		return Position{}, err
 	}
 	b := w.begin(c)
-	if c.bare {
+	if c.needsPreamble {
 		for i := range w.preamble {
 			opening, err := callerBody(&w.preamble[i])
 			if err != nil {
@@ -155,7 +155,7 @@ func (w *Writer) put(r *Record, body []byte) (Position, error) {
 	if err := w.write(c, &b); err != nil {
 		return Position{}, err
 	}
-	c.bare = false
+	c.needsPreamble = false
 	c.overhead += int64(overhead)
 	w.sealSoon()
 	r.Version, r.Chain, r.Seq, r.Time = version, c.id, c.seq, c.written
@@ -232,10 +232,10 @@ func (w *Writer) sealLater() {
 	w.mu.Unlock()
 	w.report("seal", err)
 
-	// If the last round's chores still run, come back rather than queue behind them.
-	again := !w.chores.TryLock()
+	// If the last round's maintenance still runs, come back rather than queue behind it.
+	again := !w.maintenance.TryLock()
 	if !again {
-		defer w.chores.Unlock()
+		defer w.maintenance.Unlock()
 		again = time.Since(w.anchored) < sealDelay
 	}
 	w.mu.Lock()
@@ -261,7 +261,8 @@ func (w *Writer) checkpoint(kind string) (chain, checkpoint string, err error) {
 	}
 	if c.unsealed > 0 || kind == kindClose {
 		if c.stale() {
-			if c, err = w.ready(); err != nil {
+			c, err = w.ready()
+			if err != nil {
 				return "", "", err
 			}
 		}
@@ -286,8 +287,8 @@ func (w *Writer) anchor(chain, checkpoint string) {
 
 // Close ends the chain with a seal that says so. Later records are refused.
 func (w *Writer) Close() error {
-	w.chores.Lock()
-	defer w.chores.Unlock()
+	w.maintenance.Lock()
+	defer w.maintenance.Unlock()
 	w.mu.Lock()
 	used := w.chain != nil
 	w.mu.Unlock()

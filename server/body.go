@@ -12,7 +12,7 @@ import (
 )
 
 // loads bounds what each tenant has the server hold at once, in bytes. A request or stream counts as at least
-// leastLoad, which bounds their number too.
+// minLoad, which bounds their number too.
 type loads struct {
 	mu    sync.Mutex
 	held  map[string]int64
@@ -20,17 +20,17 @@ type loads struct {
 }
 
 const (
-	leastLoad  = 64 << 10
-	tenantLoad = 32 << 20
-	totalLoad  = 512 << 20
+	minLoad       = 64 << 10
+	maxTenantLoad = 32 << 20
+	maxTotalLoad  = 512 << 20
 )
 
 // take answers 429 when there is no room.
 func (l *loads) take(w http.ResponseWriter, tenant string, size int64) (release func(), ok bool) {
-	size = max(size, leastLoad)
+	size = max(size, minLoad)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.held[tenant]+size > tenantLoad || l.total+size > totalLoad && (l.held[tenant] > 0 || size > leastLoad) {
+	if l.held[tenant]+size > maxTenantLoad || l.total+size > maxTotalLoad && (l.held[tenant] > 0 || size > minLoad) {
 		w.Header().Set("Retry-After", "1")
 		refuse(w, http.StatusTooManyRequests, "busy", "too many requests are under way; try again in a second")
 		return nil, false
@@ -38,18 +38,21 @@ func (l *loads) take(w http.ResponseWriter, tenant string, size int64) (release 
 	if l.held == nil {
 		l.held = map[string]int64{}
 	}
-	l.held[tenant], l.total = l.held[tenant]+size, l.total+size
+	l.held[tenant] += size
+	l.total += size
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.held[tenant], l.total = l.held[tenant]-size, l.total-size; l.held[tenant] == 0 {
+		l.held[tenant] -= size
+		l.total -= size
+		if l.held[tenant] == 0 {
 			delete(l.held, tenant)
 		}
 	}, true
 }
 
-// steadyReader gives up on a body that stalls, or comes slower than 16 KiB a second.
-type steadyReader struct {
+// minRateReader gives up on a body that stalls, or comes slower than 16 KiB a second.
+type minRateReader struct {
 	body    io.Reader
 	control *http.ResponseController
 	waited  time.Duration // for the client only: time that the sandbox takes is not held against it
@@ -57,16 +60,17 @@ type steadyReader struct {
 }
 
 func steady(w http.ResponseWriter, r *http.Request, limit int64) io.Reader {
-	return &steadyReader{body: http.MaxBytesReader(w, r.Body, limit), control: http.NewResponseController(w)}
+	return &minRateReader{body: http.MaxBytesReader(w, r.Body, limit), control: http.NewResponseController(w)}
 }
 
-func (s *steadyReader) Read(p []byte) (int, error) {
+func (s *minRateReader) Read(p []byte) (int, error) {
 	const slowest = 16 << 10
-	began, earned := time.Now(), stallPatience+time.Duration(s.read/slowest)*time.Second-s.waited
-	_ = s.control.SetReadDeadline(began.Add(min(stallPatience, earned)))
+	began, allowed := time.Now(), stallTimeout+time.Duration(s.read/slowest)*time.Second-s.waited
+	_ = s.control.SetReadDeadline(began.Add(min(stallTimeout, allowed)))
 	n, err := s.body.Read(p)
 	s.waited += time.Since(began)
-	if s.read += int64(n); errors.Is(err, io.EOF) {
+	s.read += int64(n)
+	if errors.Is(err, io.EOF) {
 		// The server goes on reading, to notice a client that leaves.
 		_ = s.control.SetReadDeadline(time.Time{})
 	}
@@ -90,11 +94,12 @@ func (t *site) readMessage(w http.ResponseWriter, r *http.Request, who caller) (
 	} else if size < 0 {
 		size = int64(limit)
 	}
-	if release, ok = t.loads.take(w, who.tenant, size); !ok {
+	release, ok = t.loads.take(w, who.tenant, size)
+	if !ok {
 		return nil, nil, false
 	}
 	var body bytes.Buffer
-	body.Grow(int(min(max(r.ContentLength, 0), leastLoad)) + bytes.MinRead)
+	body.Grow(int(min(max(r.ContentLength, 0), minLoad)) + bytes.MinRead)
 	_, err := body.ReadFrom(steady(w, r, int64(limit)))
 	if err == nil && r.ContentLength < 0 {
 		release()

@@ -58,14 +58,14 @@ func TestTenantsHoldOnlyTheirShare(t *testing.T) {
 		}
 		return release
 	}
-	release := take("ann", tenantLoad, true)
+	release := take("ann", maxTenantLoad, true)
 	take("ann", 1, false)
 	release()
-	for i := range totalLoad / tenantLoad {
-		take(fmt.Sprint(i), tenantLoad, true)
+	for i := range maxTotalLoad / maxTenantLoad {
+		take(fmt.Sprint(i), maxTenantLoad, true)
 	}
 	// On a full server, a tenant that holds nothing still gets one small request in.
-	take("ann", leastLoad+1, false)
+	take("ann", minLoad+1, false)
 	take("ann", 1, true)
 	take("ann", 1, false)
 }

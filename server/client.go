@@ -11,7 +11,7 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 )
 
-const longestClientName = 128
+const maxClientName = 128
 
 // client is what an MCP client says of itself. Nothing vouches for it.
 type client struct {
@@ -52,14 +52,14 @@ func hasForms(capabilities mcp.ClientCapabilities) bool {
 	return e != nil && (e.Form != nil || e.URL == nil)
 }
 
-// cleanName keeps as many of a name's printable characters as fit in longestClientName bytes.
+// cleanName keeps as many of a name's printable characters as fit in maxClientName bytes.
 func cleanName(name string) string {
 	var clean strings.Builder
 	for _, r := range name {
 		if r == utf8.RuneError || !unicode.IsPrint(r) {
 			continue
 		}
-		if clean.Len()+utf8.RuneLen(r) > longestClientName {
+		if clean.Len()+utf8.RuneLen(r) > maxClientName {
 			break
 		}
 		clean.WriteRune(r)

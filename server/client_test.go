@@ -41,7 +41,7 @@ func TestCallsCarryTheClientsName(t *testing.T) {
 		return mcp.NewToolResultText(""), nil
 	})
 	send := func(from *session, message string) {
-		e, _ := peek([]byte(message))
+		e, _ := readEnvelope([]byte(message))
 		s.handle(t.Context(), from, &exchange{transport: "test"}, e, []byte(message))
 	}
 	expect := func(from *session, message, name string, canAsk bool) {
@@ -60,7 +60,7 @@ func TestCallsCarryTheClientsName(t *testing.T) {
 
 	// Over HTTP, only the session's id remembers.
 	who := caller{Authority: &capabilities.Authority{Owner: "ann"}}
-	e, _ := peek([]byte(initialize))
+	e, _ := readEnvelope([]byte(initialize))
 	first, next := httptest.NewRecorder(), httptest.NewRequest("POST", "/mcp", nil)
 	sessionOf(first, httptest.NewRequest("POST", "/mcp", nil), who, e)
 	expect(sessionOf(httptest.NewRecorder(), next, who, &envelope{}), call, "", false)

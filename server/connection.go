@@ -10,11 +10,11 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
-// mostInFlight bounds one connection's requests. Past it a request is refused at once, so that a cancellation
+// maxInFlight bounds one connection's requests. Past it a request is refused at once, so that a cancellation
 // or an answer behind it is never held up.
-const mostInFlight = 256
+const maxInFlight = 256
 
-var errWithdrawn = errors.New("the client cancelled the request")
+var errCancelled = errors.New("the client cancelled the request")
 
 // connection is a client with one lasting way to reach it: stdio, or an SSE stream.
 type connection struct {
@@ -29,7 +29,7 @@ type connection struct {
 }
 
 func newConnection(ctx context.Context, send func(any) error) *connection {
-	return &connection{session: session{id: rand.Text()}, ctx: ctx, send: send, inFlight: make(chan struct{}, mostInFlight)}
+	return &connection{session: session{id: rand.Text()}, ctx: ctx, send: send, inFlight: make(chan struct{}, maxInFlight)}
 }
 
 // receive handles a request in the background, and anything else at once. done is called when it is over. It
@@ -38,7 +38,7 @@ func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte
 	if !e.isRequest() {
 		defer done()
 		if cancel, open := c.cancels.Load(string(e.Params.RequestID)); open && e.Method == string(mcp.MethodNotificationCancelled) {
-			(*cancel.(*context.CancelCauseFunc))(errWithdrawn)
+			(*cancel.(*context.CancelCauseFunc))(errCancelled)
 		}
 		return s.handle(c.ctx, &c.session, x, e, message)
 	}
@@ -56,7 +56,7 @@ func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte
 		answer := s.handle(ctx, &c.session, x, e, message)
 		c.cancels.CompareAndDelete(string(e.ID), &cancel)
 		<-c.inFlight
-		if answer != nil && !errors.Is(context.Cause(ctx), errWithdrawn) {
+		if answer != nil && !errors.Is(context.Cause(ctx), errCancelled) {
 			_ = c.send(answer)
 		}
 	})

@@ -29,7 +29,7 @@ func (t *site) upload(w http.ResponseWriter, r *http.Request, who caller) {
 		return
 	}
 	request := fileRequest("upload_file", r, who)
-	body := &watchedBody{Reader: steady(w, r, int64(limit))}
+	body := &uploadBody{Reader: steady(w, r, int64(limit))}
 	request.Upload = body
 	reply := t.transfer(w, r, request)
 	if reply == nil {
@@ -43,13 +43,13 @@ func (t *site) upload(w http.ResponseWriter, r *http.Request, who caller) {
 	t.writeReply(w, r, who, request.Tool, reply)
 }
 
-// watchedBody keeps the client's own fault, which the gate would report as the sandbox's.
-type watchedBody struct {
+// uploadBody keeps the client's own fault, which the gate would report as the sandbox's.
+type uploadBody struct {
 	io.Reader
 	fault atomic.Pointer[error]
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *uploadBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		b.fault.CompareAndSwap(nil, &err)

@@ -93,7 +93,8 @@ func (t *site) challenge(w http.ResponseWriter, r *http.Request, status int, cod
 func (t *site) authenticated(transport string, next func(http.ResponseWriter, *http.Request, caller)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+		token = strings.TrimSpace(token)
+		if !strings.EqualFold(scheme, "Bearer") {
 			token = ""
 		}
 		a, err := t.gate.Authenticate(r.Context(), token, transport)

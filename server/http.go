@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	mostConnections = 8192
-	// stallPatience is how long a client may send or take nothing in the middle of a request.
-	stallPatience = 5 * time.Second
+	maxConnections = 8192
+	// stallTimeout is how long a client may send or take nothing in the middle of a request.
+	stallTimeout = 5 * time.Second
 )
 
 // site is the server on one listener.
@@ -45,10 +45,10 @@ func (s *Server) ServeRemote(ctx context.Context, listener net.Listener, certifi
 		loopback: listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
 		modern:   mcpserver.NewStreamableHTTPServer(s.protocol, mcpserver.WithStateLess(true), mcpserver.WithDisableLocalhostProtection(true), mcpserver.WithMaxRequestBodyBytes(int64(s.config.MaxBody)))}
 	web := &http.Server{
-		Handler: t.routes(), ReadHeaderTimeout: stallPatience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: t.routes(), ReadHeaderTimeout: stallTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls }, ErrorLog: log.New(s.gate.Log, "", 0),
 	}
-	listener = netutil.LimitListener(listener, mostConnections)
+	listener = netutil.LimitListener(listener, maxConnections)
 	if certificate != nil {
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12})
 	}
@@ -61,9 +61,9 @@ func (s *Server) ServeRemote(ctx context.Context, listener net.Listener, certifi
 	}
 	t.draining.Store(true)
 	s.gate.Log.Info().Msg("draining")
-	patience, cancel := context.WithTimeout(calls, s.config.Drain.D())
+	drain, cancel := context.WithTimeout(calls, s.config.Drain.D())
 	defer cancel()
-	if web.Shutdown(patience) != nil {
+	if web.Shutdown(drain) != nil {
 		// Cancelled calls still get their outcome and their reply.
 		cancelCalls()
 		last, cancel := context.WithTimeout(context.Background(), 4*time.Second)
@@ -97,12 +97,12 @@ func (t *site) routes() http.Handler {
 		control := http.NewResponseController(w)
 		if r.ContentLength != 0 {
 			// A refusal must not wait for a body that never comes.
-			_ = control.SetReadDeadline(time.Now().Add(stallPatience))
+			_ = control.SetReadDeadline(time.Now().Add(stallTimeout))
 		}
 		// Connections are limited, so only a good token keeps one open.
 		w.Header().Set("Connection", "close")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		all.ServeHTTP(&patientWriter{w, control}, r)
+		all.ServeHTTP(&deadlineWriter{w, control}, r)
 	})
 }
 
@@ -117,19 +117,19 @@ func (t *site) ready(w http.ResponseWriter, r *http.Request) {
 	w.Write([]byte("ready\n"))
 }
 
-// patientWriter gives up on a client that stops reading.
-type patientWriter struct {
+// deadlineWriter gives up on a client that stops reading.
+type deadlineWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
 }
 
-func (w *patientWriter) Write(p []byte) (int, error) {
-	_ = w.control.SetWriteDeadline(time.Now().Add(6 * stallPatience))
+func (w *deadlineWriter) Write(p []byte) (int, error) {
+	_ = w.control.SetWriteDeadline(time.Now().Add(6 * stallTimeout))
 	return w.ResponseWriter.Write(p)
 }
 
-func (w *patientWriter) Flush()                      { _ = w.control.Flush() }
-func (w *patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *deadlineWriter) Flush()                      { _ = w.control.Flush() }
+func (w *deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")

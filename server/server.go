@@ -35,7 +35,7 @@ type Server struct {
 // records, calls to tools that don't exist or aren't granted.
 const anyTool = "glovebox.gate"
 
-// exchange is one message's passage: who sent it, and how to reach them before the answer.
+// exchange is what comes with one message: who sent it, and how to reach them before the answer.
 type exchange struct {
 	token, transport string
 	notify           func(message any) error // nil when mcp-go's own transport carries it
@@ -81,9 +81,9 @@ func (s *Server) list(ctx context.Context) []mcp.Tool {
 	return listed
 }
 
-// floodBrake delays a refusal that has a retry time. A client that ignores the time would otherwise spin, and take
+// refusalDelay delays a refusal that has a retry time. A client that ignores the time would otherwise spin, and take
 // the processor from other tenants.
-const floodBrake = 250 * time.Millisecond
+const refusalDelay = 250 * time.Millisecond
 
 const questionID = "approval"
 
@@ -99,7 +99,7 @@ func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallT
 	}
 	reply := s.dispatch(ctx, request, func(to *workspace.Replica) (*gate.Reply, error) { return s.peers.call(ctx, to, request) })
 	if reply.RetryAfter > 0 {
-		time.Sleep(floodBrake)
+		time.Sleep(refusalDelay)
 	}
 	if q := reply.Question; q != nil {
 		return mcpserver.NewInputRequestBuilder(q.State).Elicit(questionID, mcp.ElicitationParams{Message: q.Message, RequestedSchema: questionSchema}).ToolResult(), nil
@@ -114,7 +114,8 @@ func (s *Server) progress(ctx context.Context, token mcp.ProgressToken) (report 
 	report = func(message string) {
 		mu.Lock()
 		defer mu.Unlock()
-		if count++; !stopped {
+		count++
+		if !stopped {
 			s.notify(ctx, "notifications/progress", map[string]any{"progressToken": token, "progress": count, "message": message})
 		}
 	}

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	deepestMessage = 64
-	// mostValues bounds decoding, where a value of two bytes takes dozens.
-	mostValues = 100_000
+	maxDepth = 64
+	// maxValues bounds decoding, where a value of two bytes takes dozens.
+	maxValues = 100_000
 	// maxEchoedID keeps refusals small, since they may queue.
 	maxEchoedID = 1 << 10
-	// answerPatience is how long a question waits for the client's user.
-	answerPatience = 10 * time.Minute
+	// answerTimeout is how long a question waits for the client's user.
+	answerTimeout = 10 * time.Minute
 )
 
 // session is one client's side of the protocol. Its id is unique to its caller, so that one caller's
@@ -55,7 +55,7 @@ func (s *session) RequestElicitation(ctx context.Context, request mcp.Elicitatio
 	case answer := <-answers:
 		_ = json.Unmarshal(answer, result)
 	case <-ctx.Done():
-	case <-time.After(answerPatience):
+	case <-time.After(answerTimeout):
 	}
 	return result, nil
 }
@@ -93,8 +93,8 @@ func failure(id json.RawMessage, code int, message string) any {
 	return map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "error": map[string]any{"code": code, "message": message}}
 }
 
-// peek reads a message's envelope, or else gives the error to answer with.
-func peek(message []byte) (e *envelope, refusal any) {
+// readEnvelope reads a message's envelope, or else gives the error to answer with.
+func readEnvelope(message []byte) (e *envelope, refusal any) {
 	if tooDeep(message) {
 		return nil, failure(findID(message, message), mcp.INVALID_REQUEST, "the message is nested more than 64 deep, or holds more than 100,000 values")
 	}
@@ -110,7 +110,7 @@ func peek(message []byte) (e *envelope, refusal any) {
 
 // tooDeep reports whether a message's nesting, or its number of values, is past what may be decoded.
 func tooDeep(message []byte) bool {
-	err := jsonscan.Check(message, jsonscan.Rules{MaxDepth: deepestMessage, MaxValues: mostValues})
+	err := jsonscan.Check(message, jsonscan.Rules{MaxDepth: maxDepth, MaxValues: maxValues})
 	return errors.Is(err, jsonscan.ErrTooDeep) || errors.Is(err, jsonscan.ErrTooMany)
 }
 

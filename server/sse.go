@@ -57,7 +57,7 @@ func (t *site) openStream(w http.ResponseWriter, r *http.Request, who caller) {
 	for event := "event: endpoint\ndata: " + base.Path + "/message?sessionId=" + s.id; write(func() error { return events.write(event) }) == nil; event = ": still here" {
 		select {
 		case <-time.After(min(20*time.Second, max(time.Until(s.latest.Load().Expires), time.Second))):
-			if t.lapsed(s) {
+			if t.tokenEnded(s) {
 				return
 			}
 		case <-ctx.Done():
@@ -68,8 +68,8 @@ func (t *site) openStream(w http.ResponseWriter, r *http.Request, who caller) {
 	}
 }
 
-// lapsed reports whether an idle stream's last token has expired or been revoked.
-func (t *site) lapsed(s *stream) bool {
+// tokenEnded reports whether an idle stream's last token has expired or been revoked.
+func (t *site) tokenEnded(s *stream) bool {
 	if len(s.inFlight) > 0 {
 		return false
 	}
@@ -87,7 +87,7 @@ func (t *site) postToStream(w http.ResponseWriter, r *http.Request, who caller) 
 		defer s.posting.RUnlock()
 		if s.ctx.Err() == nil {
 			s.latest.Store(&who)
-			e, refusal := peek(message)
+			e, refusal := readEnvelope(message)
 			if refusal == nil {
 				refusal = t.receive(s.connection, &exchange{token: who.token, transport: "sse", notify: s.send}, e, message, release)
 			} else {

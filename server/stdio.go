@@ -82,13 +82,13 @@ func (c *stdioConnection) take(l line) (refusal any) {
 	if len(l.text) == 0 {
 		return nil
 	}
-	e, refusal := peek(l.text)
+	e, refusal := readEnvelope(l.text)
 	if refusal != nil {
 		return refusal
 	}
 	done := func() {}
 	if e.isRequest() {
-		size := max(int64(len(l.text)), leastLoad)
+		size := max(int64(len(l.text)), minLoad)
 		if !c.budget.take(c.ctx, size) {
 			return busy(e.ID)
 		}

@@ -116,7 +116,7 @@ func TestAnAnswerIsReadBehindARequestWithNoRoom(t *testing.T) {
 		const large = 11 << 20 // two fit
 		c := newStdioClient(t)
 		c.say(toolCall(1, "wait", large) + toolCall(2, "ask", large))
-		question, _ := peek([]byte(c.hear("elicitation/create")))
+		question, _ := readEnvelope([]byte(c.hear("elicitation/create")))
 		c.say(toolCall(3, "wait", large))
 		c.say(`{"jsonrpc":"2.0","id":` + string(question.ID) + `,"result":{"action":"accept"}}`)
 		both := c.hear("") + c.hear("")

@@ -67,7 +67,7 @@ func (t *site) streamable(w http.ResponseWriter, r *http.Request, who caller) {
 		return
 	}
 	defer release()
-	e, refusal := peek(message)
+	e, refusal := readEnvelope(message)
 	if refusal != nil {
 		writeJSON(w, http.StatusBadRequest, refusal)
 		return

@@ -60,7 +60,8 @@ func New(c config.OIDC) (*Provider, error) {
 		compiled        *mapping
 	}{{"subject", c.Subject, &p.subject}, {"holder", cmp.Or(c.Holder, `""`), &p.holder}, {"grant", c.Grant, &p.grant}} {
 		var err error
-		if *field.compiled, err = policies.CompileClaims(field.expression); err != nil {
+		*field.compiled, err = policies.CompileClaims(field.expression)
+		if err != nil {
 			return nil, fmt.Errorf("oidc.%s: %w", field.key, err)
 		}
 	}
@@ -183,7 +184,8 @@ func (p *Provider) Verify(ctx context.Context, token string) (*capabilities.Auth
 		return nil, err
 	}
 	expires, _ := claims.GetExpirationTime()
-	if a.Expires = expires.Time; !time.Now().Before(a.Expires) {
+	a.Expires = expires.Time
+	if !time.Now().Before(a.Expires) {
 		return nil, capabilities.ErrExpired
 	}
 	if issued, _ := claims.GetIssuedAt(); issued != nil {
@@ -208,7 +210,8 @@ func (p *Provider) mapClaims(a *capabilities.Authority, claims map[string]any) e
 		return fmt.Errorf("its claims don't fit the oidc settings: %w", err)
 	}
 	name, isName := holder.(string)
-	if a.Subject, _ = subject.(string); a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 || strings.ContainsFunc(a.Subject+name, unicode.IsControl) {
+	a.Subject, _ = subject.(string)
+	if a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 || strings.ContainsFunc(a.Subject+name, unicode.IsControl) {
 		return errors.New("oidc.subject and oidc.holder must give strings of up to 256 bytes, with no control character")
 	}
 	if name != "" {
