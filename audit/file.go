@@ -26,11 +26,17 @@ type file struct {
 	// refillArmed is set while the next write that leaves the reserve low should start a refill.
 	refillArmed atomic.Bool
 
-	mu        sync.Mutex // orders allocating, truncating and closing; Write never takes it
+	mu        sync.Mutex // orders reserving, truncating and closing; Write never takes it
 	reserving bool
 }
 
 func (f *file) Write(p []byte) (int, error) {
+	// What won't fit is refused before any of it is written, since cutting it away would give up the reserve.
+	if room := f.room(); room > 0 && room < int64(len(p)) {
+		if err := allocate(f.f, f.size.Load(), int64(len(p))); isFull(err) {
+			return 0, err
+		}
+	}
 	n, err := f.f.Write(p)
 	f.size.Add(int64(n))
 	if f.room() < refillBelow && f.refillArmed.CompareAndSwap(true, false) {
@@ -51,14 +57,14 @@ func (f *file) Sync() error {
 func (f *file) Truncate(size int64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if info, err := f.f.Stat(); err == nil && info.Size() == size {
+		return nil
+	}
 	if err := f.f.Truncate(size); err != nil {
 		return err
 	}
 	f.size.Store(size)
-	// Truncating frees the reserve. Take it back before whatever filled the disk does.
-	if end := f.reserved.Swap(size); end > size && allocate(f.f, size, end-size) == nil {
-		f.reserved.Store(end)
-	}
+	f.reserved.Store(size) // truncating frees the reserve, and the next write starts a refill
 	_, err := f.f.Seek(size, io.SeekStart)
 	return err
 }

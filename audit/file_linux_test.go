@@ -88,8 +88,11 @@ func TestTheLogGoesOnWhileTheDiskIsFull(t *testing.T) {
 				w := newWriter(v, Options{SegmentBytes: segmentBytes})
 				accepted := 0
 				commit := func(count int) {
+					t.Helper()
 					for range count {
-						must(w.Commit(longDecision(100 << 10)))
+						if _, err := w.Commit(longDecision(100 << 10)); err != nil {
+							t.Fatal(err)
+						}
 						accepted++
 					}
 				}
