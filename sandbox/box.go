@@ -22,9 +22,9 @@ type Box struct {
 	ID, Backend, Image, Handle string
 	Languages                  []string
 	CopiesMounts               bool
-	// Folder is the spec's, and Bound says that the sandbox's files are in it. It goes with the sandbox, unless it was moved.
+	// Folder is the spec's, and goes with the sandbox unless it was moved.
 	Folder      string
-	Bound       bool
+	Files       Place
 	Kernel      string
 	Protections []Protection
 
@@ -82,7 +82,10 @@ func Connect(ctx context.Context, description Description, id string, instance *
 		instance.Destroy()
 		return nil, err
 	}
-	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Folder: spec.Folder, Bound: instance.Bound, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
+	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Folder: spec.Folder, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
+	if spec.OnDisk {
+		b.Files = instance.Files
+	}
 	go b.accept()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
@@ -95,7 +98,7 @@ func Connect(ctx context.Context, description Description, id string, instance *
 		return nil, &Unavailable{fmt.Sprintf("the %s sandbox failed to start: %v; `glovebox doctor` may name a fix", description.Name, err)}
 	}
 	b.Languages, b.Kernel = reply.Facts.Languages, reply.Facts.Kernel
-	b.Protections = protections(description, *reply.Facts, spec.Guardian)
+	b.Protections = protections(description, *reply.Facts, spec.Guardian, b.Files)
 	if err := require(required, description.Name, b.Protections); err != nil {
 		b.Close("it lacks a required protection")
 		return nil, err

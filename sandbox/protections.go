@@ -36,7 +36,7 @@ var SharedKernel = Protection{"kernel", Absent, "shares the host's kernel; use r
 var UncountedSwap = Protection{"memory", Weaker, "swap is not counted here; boot with swapaccount=1, or turn swap off"}
 
 // protections joins what the back end declares with what its guest found.
-func protections(description Description, facts wire.Facts, guardian wire.Guardian) []Protection {
+func protections(description Description, facts wire.Facts, guardian wire.Guardian, files Place) []Protection {
 	short := slices.Clone(description.Shortfalls)
 	add := func(lacking bool, name string, level Level, how string) {
 		if lacking {
@@ -52,6 +52,7 @@ func protections(description Description, facts wire.Facts, guardian wire.Guardi
 	add(!guardian.Decoys, "decoys", Absent, "guardian.decoys is off")
 	add(len(facts.Decoys) == 0, "decoys", Absent, "no decoy could be planted")
 	add(!slices.Contains(facts.Decoys, "/etc/shadow"), "decoys", Weaker, "/etc/shadow is not a decoy here")
+	add(files == Bound || files == InVolume, "disk", Weaker, "measured, so a burst can overshoot until its job is killed; with storage.keep 0, files have a fixed size in memory")
 	confined := strings.HasSuffix(facts.Label, "(enforce)") || strings.Contains(facts.Label, ":container_t:") || strings.Contains(facts.Label, ":glovebox_t:")
 	add(!confined, "mac", Absent, "no AppArmor or SELinux profile is enforced; see sandbox.apparmor and sandbox.selinux")
 

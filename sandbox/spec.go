@@ -85,9 +85,20 @@ type Instance struct {
 	Env     []string // the image's own variables
 	Image   string   // its digest
 	Handle  string
-	// Bound is set when the sandbox's own files are those in the spec's Folder; see OwnFolders.
-	Bound bool
+	// Files says where those of a sandbox that is OnDisk are.
+	Files Place
 }
+
+// Place is where a sandbox's own files are: /workspace, its home and /tmp.
+type Place int
+
+// The places. Only what is Bound can be reached from the host.
+const (
+	InMemory Place = iota
+	Bound          // in the spec's Folder; see OwnFolders
+	InImage        // in a disk image of a fixed size, which grows on the host's disk
+	InVolume       // on the disk of another machine
+)
 
 // Description is what a back end promises.
 type Description struct {

@@ -76,14 +76,14 @@ func (d *disk) noteFreeSpace(home string) {
 
 // writesToHome reports whether the sandbox's code can write on the disk that Glovebox's home is on.
 func (s *liveSandbox) writesToHome() bool {
-	return s.box.Bound || !s.box.CopiesMounts && slices.ContainsFunc(s.plan.spec.Mounts, func(m sandbox.Mount) bool { return m.Ours })
+	return s.box.Files == sandbox.Bound || !s.box.CopiesMounts && slices.ContainsFunc(s.plan.spec.Mounts, func(m sandbox.Mount) bool { return m.Ours })
 }
 
 // look reads the free space. The meter's lock is held.
 func (s *liveSandbox) look() bounds {
 	w, m, d := s.workspace, s.workspace.manager, &s.workspace.disk
 	b := bounds{limit: s.plan.spec.Limits.Disk, quotaLeft: m.quotaLeft(w.tenant), hostLeft: storage.Room(m.Config.Home)}
-	if !s.box.Bound {
+	if s.box.Files != sandbox.Bound {
 		b.limit = 1 << 60
 	}
 	d.fallen += max(0, d.hostLeft-b.hostLeft)
@@ -153,7 +153,7 @@ func (s *liveSandbox) walk() (storage.Size, usage) {
 	if err != nil {
 		// What can't be walked is taken to have all that the disk has lost.
 		unseen = max(0, d.now.total-size.Total) + max(0, unexplained)
-	} else if s.box.Bound && (unexplained > 1<<20 || d.now.total > d.size.Total) {
+	} else if s.box.Files == sandbox.Bound && (unexplained > 1<<20 || d.now.total > d.size.Total) {
 		reply, _ := s.request(wire.Request{Op: wire.OpUnlinked})
 		unseen = min(max(reply.Count, 0), 1<<50)
 	}
@@ -283,7 +283,7 @@ func (s *liveSandbox) freeFullDisk(busy bool) {
 // roomToWrite is how much a file tool may write at a path, and the error for more.
 func (s *liveSandbox) roomToWrite(file string, size int64) (int64, error) {
 	w, d := s.workspace, &s.workspace.disk
-	underLimit, stored := int64(1<<60), s.box.Bound
+	underLimit, stored := int64(1<<60), s.box.Files == sandbox.Bound
 	own := true
 	for _, mount := range s.plan.spec.Mounts {
 		if paths.Within(file, mount.Target) {
@@ -308,14 +308,14 @@ func (s *liveSandbox) roomToWrite(file string, size int64) (int64, error) {
 // causeOfNoSpace names the limit behind a write that failed for want of space.
 func (s *liveSandbox) causeOfNoSpace() string {
 	spec := s.plan.spec
-	full := (s.shape.onDisk || s.writesToHome()) && storage.Room(s.workspace.manager.Config.Home) <= 0
+	full := (s.box.Files == sandbox.InImage || s.writesToHome()) && storage.Room(s.workspace.manager.Config.Home) <= 0
 	for _, mount := range spec.Mounts {
 		full = full || mount.Writable && mount.Source != "" && !s.box.CopiesMounts && storage.Full(mount.Source)
 	}
-	switch hasOwnDisk := s.shape.onDisk && s.box.CopiesMounts; {
+	switch {
 	case full:
 		return LimitHostDisk
-	case !hasOwnDisk && spec.Limits.InMemory() < spec.Limits.Disk:
+	case s.box.Files != sandbox.InImage && spec.Limits.InMemory() < spec.Limits.Disk:
 		return "memory"
 	}
 	return LimitDisk

@@ -241,7 +241,7 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 		_, name, _ = strings.Cut(name, "/")
 		w.tell(fmt.Sprintf("your own %s was renamed to end in %s, as a mount or a decoy now has its name", name, storage.KeptSuffix))
 	}
-	if s.box.Bound {
+	if s.box.Files == sandbox.Bound {
 		err = w.folder.Fill(s.box.Folder)
 	} else {
 		err = s.pushOwn(ctx)

@@ -19,6 +19,7 @@ import (
 type mirrors struct {
 	own, reviews []*mirror.Mirror
 	origins      map[string]string // what each review began with, for a replica that takes over
+	used         int64             // what its own files took at the last pull
 	allowed      int64             // what its own files may take before that counts as growth past the limit
 	news         chan struct{}     // nil when there is nothing to mirror
 }
@@ -49,7 +50,7 @@ func mountMirror(mount sandbox.Mount) *mirror.Mirror {
 
 func (s *liveSandbox) planMirrors() {
 	m := &s.mirrors
-	if s.shape.onDisk && !s.box.Bound {
+	if s.shape.onDisk && s.box.Files != sandbox.Bound {
 		m.own = s.ownMirrors()
 	}
 	for _, mount := range s.plan.spec.Mounts {
@@ -101,6 +102,7 @@ func (s *liveSandbox) pushOwn(ctx context.Context) error {
 				return err
 			}
 			s.mirrors.allowed += m.Used()
+			s.mirrors.used += m.Used()
 		}
 	}
 	return nil
@@ -159,6 +161,13 @@ func (s *liveSandbox) pull(ctx context.Context) (limit string, err error) {
 	var used int64
 	for _, m := range s.mirrors.own {
 		used += m.Used()
+	}
+	grew := used > s.mirrors.used+tolerance
+	s.mirrors.used = used
+	if s.box.Files == sandbox.InImage && grew && storage.Full(s.workspace.manager.Config.Home) {
+		// Only the image's end gives its space back, and what the guest writes meanwhile is lost unseen.
+		s.end("it filled the host's disk")
+		return LimitHostDisk, err
 	}
 	over := used > max(s.plan.spec.Limits.Disk, s.mirrors.allowed+tolerance)
 	if over || used < s.mirrors.allowed {

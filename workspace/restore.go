@@ -185,7 +185,7 @@ func (c *Call) stage(ctx context.Context, s *liveSandbox, from Source) (ready *s
 	ready.files = true
 	c.workspace.disk.pause()
 	room, limit := s.plan.spec.Limits.Disk, LimitDisk
-	if s.box.Bound {
+	if s.box.Files == sandbox.Bound {
 		room, limit = c.roomToRestore(ready.replace)
 	}
 	archive := &boundedReader{reader, max(room, 0) + 1<<20, &sandbox.Failure{Message: "nothing was restored, as its files don't fit", Limit: limit}}

@@ -35,7 +35,7 @@ func doctorCommand() *cobra.Command {
 		}
 		var findings []doctor.Finding
 		for _, name := range names {
-			findings = append(findings, doctor.Examine(cmd.Context(), name, c, func(ctx context.Context) (sandbox.Backend, error) {
+			findings = append(findings, doctor.Examine(cmd.Context(), name, c, presence.Spares(c.Home, here.ID), func(ctx context.Context) (sandbox.Backend, error) {
 				if name == "docker" {
 					if daemon, err := docker.Find(ctx); err == nil && !daemon.Has(ctx, c.Sandbox.Image) {
 						if c.Sandbox.Image == docker.StandardImage {

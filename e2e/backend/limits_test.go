@@ -19,9 +19,6 @@ func TestEachLimitStopsItsProbe(t *testing.T) {
 			{"processes", "40", "import subprocess, time\nchildren = []\ntry:\n    for _ in range(300):\n        children.append(subprocess.Popen(['sleep', '25']))\n    time.sleep(10)\nfinally:\n    for child in children:\n        child.kill()\n        child.wait()"},
 			{"memory", "256MiB", "import time\nheld = []\nfor _ in range(90):\n    held.append(b'x' * (10 << 20))\n    time.sleep(0.01)\ntime.sleep(5)"},
 		} {
-			if probe.limit == "disk" && level(c, "disk") != sandbox.Enforced {
-				continue
-			}
 			c.Call("write_file", "path", "kept", "content", "x").Is("ok")
 			result := c.Python(probe.code).Is("limit").Holds("the " + probe.limit + " limit of " + probe.value)
 			if result.Field("limit") != probe.limit {

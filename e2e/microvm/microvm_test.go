@@ -101,8 +101,8 @@ func TestCopiedMounts(t *testing.T) {
 		c.Shell("chmod 600 /.glovebox/in/data/table.csv").Is("failed").Holds("Permission denied")
 
 		// What can't be brought to the host must not stop the call that puts it right.
-		c.Shell("truncate -s 1G app/sparse").Is("ok").Holds("larger than the disk limit")
-		c.Shell("rm app/sparse; chmod 0 app/dir").Is("ok").Holds("can't be reviewed or applied")
+		c.Shell("truncate -s 1G app/sparse").Is("ok").Holds("not saved", "disk limit", "app/sparse")
+		c.Shell("rm app/sparse; chmod 0 app/dir").Is("ok").Holds("neither saved nor reviewed")
 		c.Shell("cd app; chmod 755 dir; rm -r dir; echo now a file >dir; ln -s dir link").Is("ok")
 		c.Call("review_changes").Is("ok").Holds("deleted dir/file", "+now a file", "link").Lacks("sparse")
 

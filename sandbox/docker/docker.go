@@ -155,7 +155,6 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	instance := &sandbox.Instance{
 		Stream:  wire.Pipe{Reader: reader, Writer: attached.Conn, OnClose: func() error { attached.Close(); return reader.Close() }},
 		Image:   from.ID,
-		Bound:   b.binds(spec),
 		Runtime: wire.Runtime{WatchMemory: b.gVisor() || b.lacks("memory"), WatchProcesses: b.lacks("process_count")},
 		Destroy: func() { stopWatching(); destroy() },
 		Cause: func() (string, string) {
@@ -176,6 +175,9 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	}
 	if b.gVisor() {
 		instance.Runtime.User, _ = user()
+	}
+	if b.binds(spec) {
+		instance.Files = sandbox.Bound
 	}
 	if from.Config != nil {
 		instance.Env = from.Config.Env

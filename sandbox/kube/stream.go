@@ -49,7 +49,7 @@ func (b *backend) connect(ctx context.Context, pod *core.Pod) (*sandbox.Instance
 		return nil, fmt.Errorf("attaching to its pod: %w", err)
 	}
 	instance := &sandbox.Instance{
-		Stream: s, Env: s.env, Handle: pod.Name, Runtime: wire.Runtime{WatchProcesses: true, WatchMemory: b.gVisor()},
+		Stream: s, Files: sandbox.InVolume, Env: s.env, Handle: pod.Name, Runtime: wire.Runtime{WatchProcesses: true, WatchMemory: b.gVisor()},
 		Cause: func() (string, string) { return b.cause(pod.Name, s) },
 		Remove: func() {
 			if s.replaced.Load() {

@@ -137,7 +137,7 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 		_ = process.Process.Kill()
 		_ = process.Wait()
 	})
-	return &sandbox.Instance{Stream: stream, Destroy: reap, Cause: func() (string, string) {
+	return &sandbox.Instance{Stream: stream, Files: sandbox.InImage, Destroy: reap, Cause: func() (string, string) {
 		reap()
 		reason := console.After("its virtual machine stopped")
 		if strings.Contains(reason, wire.MachineOutOfMemory) {

@@ -132,7 +132,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 		_ = guest.Wait()
 	})
 	instance := &sandbox.Instance{
-		Stream: ours, Bound: spec.OnDisk, Env: b.system.env, Runtime: wire.Runtime{Root: root, RlimitProcs: true},
+		Stream: ours, Files: sandbox.Bound, Env: b.system.env, Runtime: wire.Runtime{Root: root, RlimitProcs: true},
 		Destroy: func() { reap(); group.remove() },
 		Cause: func() (string, string) {
 			reap()

@@ -31,6 +31,7 @@ type Finding struct {
 // probe prints "ok" only if it can write in its workspace, and each guard that it tries holds.
 const probe = `fail() { echo "$1"; exit; }
 echo x >probe || fail "the workspace can't be written"
+{ echo : >probe && chmod +x probe && ./probe; } 2>/dev/null || fail "programs in the workspace can't be run; put GLOVEBOX_HOME on a disk that is not mounted noexec"
 uid=$(id -u) || fail "the image lacks id, which the probe needs"
 [ "$uid" != 0 ] || fail "code runs as root"
 ! (echo x >/usr/probe) 2>/dev/null || fail "system folders can be written"
@@ -38,25 +39,27 @@ uid=$(id -u) || fail "the image lacks id, which the probe needs"
 ! (true </proc/1/fd/0) 2>/dev/null || fail "code can reach the guest's stream"
 echo ok`
 
-// Examine starts a sandbox and runs the probe in it.
-func Examine(ctx context.Context, name string, c *config.Config, open func(context.Context) (sandbox.Backend, error)) Finding {
+// Examine starts a sandbox and runs the probe in it. Its folder, if it needs one, is made in spares.
+func Examine(ctx context.Context, name string, c *config.Config, spares string, open func(context.Context) (sandbox.Backend, error)) Finding {
 	finding := Finding{Backend: name}
-	if err := finding.examine(ctx, c, open); err != nil {
+	if err := finding.examine(ctx, c, spares, open); err != nil {
 		finding.Problem = err.Error()
 	}
 	return finding
 }
 
-func (f *Finding) examine(ctx context.Context, c *config.Config, open func(context.Context) (sandbox.Backend, error)) error {
+func (f *Finding) examine(ctx context.Context, c *config.Config, spares string, open func(context.Context) (sandbox.Backend, error)) error {
 	backend, err := open(ctx)
 	if err != nil {
 		return err
 	}
 	l := c.Sandbox.Limits
-	spec := sandbox.Spec{Cold: true, Guardian: wire.Guardian{Trace: c.Guardian.Trace, Decoys: c.Guardian.Decoys},
+	spec := sandbox.Spec{Cold: true, OnDisk: c.Storage.Keep > 0, Guardian: wire.Guardian{Trace: c.Guardian.Trace, Decoys: c.Guardian.Decoys},
 		Limits: sandbox.Limits{Memory: int64(l.Memory), Disk: int64(l.Disk), Processes: l.Processes, OpenFiles: l.OpenFiles, CPUs: l.CPUs}}
 	began := time.Now()
-	box, err := sandbox.Start(ctx, backend, spec, c.Sandbox.Require)
+	pool := sandbox.NewPool(backend, 0, c.Sandbox.Require, spares)
+	defer pool.Close()
+	box, err := pool.Take(ctx, spec, false)
 	if err != nil {
 		return err
 	}
