@@ -47,7 +47,7 @@ func main() { os.Exit(run(os.Args[1:])) }
 func rootCommand() *cobra.Command {
 	root := group("glovebox", "A sandbox for agents' code and files, served over MCP",
 		serveCommand(), runCommand(), initCommand(), installCommand(), doctorCommand(), consoleCommand(), imageCommand(), versionCommand(),
-		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), serversCommand(), schemaCommand(), sweepCommand(), desktopCommand())
+		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), workspaceCommand(), serversCommand(), schemaCommand(), sweepCommand(), desktopCommand())
 	root.Example = "  glovebox run 'print(6*7)'\n  glovebox install claude-desktop --mount ~/exports"
 	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
 	return root
