@@ -59,6 +59,7 @@ func openService(ctx context.Context, c *config.Config, log zerolog.Logger, remo
 			log.Error().Err(err).Msg("closing the home")
 		}
 	})
+	migrate(ctx, home, log)
 	here, err := presence.Claim(c.Home)
 	if err != nil {
 		return nil, err

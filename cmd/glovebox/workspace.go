@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-mcp/glovebox/internal/operator"
@@ -23,9 +25,17 @@ func workspaceCommand() *cobra.Command {
 	return cmd
 }
 
+// migrate only logs a failure: what it could not move stays where it is, and must not keep the rest from being used.
+func migrate(ctx context.Context, s *state.State, log zerolog.Logger) {
+	if err := workspace.Migrate(ctx, workspace.Inventory{Config: s.Config, Store: s.Store}, s.Volume); err != nil {
+		log.Error().Err(err).Msg("some of an earlier Glovebox's work is not in a workspace yet; the next start tries again")
+	}
+}
+
 // inventoryCommand is homeCommand for the home's workspaces.
 func inventoryCommand(cmd *cobra.Command, run func(*printer, workspace.Inventory, *operator.Desk, []string) error) *cobra.Command {
 	return homeCommand(cmd, func(p *printer, s *state.State, args []string) error {
+		migrate(cmd.Context(), s, newLogger(zerolog.WarnLevel))
 		if err := run(p, workspace.Inventory{Config: s.Config, Store: s.Store}, deskOf(s), args); err != nil {
 			return errors.New(p.inline(err.Error())) // it may hold a name that an agent chose
 		}
