@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/glovebox-mcp/glovebox/internal/tree"
+	hostile "github.com/glovebox-mcp/glovebox/internal/tree"
 )
 
 // DisarmedSuffix is added to the name of what git must not obey.
@@ -49,9 +49,9 @@ func DisarmGit(dir string) (renamed []string, err error) {
 }
 
 func findArmed(dir string) (armed []string, err error) {
-	var suspects []tree.Entry
+	var suspects []hostile.Entry
 	hasHead, hasObjects := map[string]bool{}, map[string]bool{}
-	err = tree.Walk(dir, func(entry tree.Entry) error {
+	err = hostile.Walk(dir, func(entry hostile.Entry) error {
 		name, parent := fold(entry.Name()), path.Dir(entry.Path)
 		switch name {
 		case "head":
