@@ -19,7 +19,7 @@ config:
     image: "" # required
     pool: 2
   storage:
-    quota: 2GiB # for each subject; keep it well below homeSize
+    quota: 2GiB # for each subject's workspaces and checkpoints; keep it well below homeSize
 
 # A policy file's content, if config.policy does not name a preset.
 policy: ""
@@ -40,7 +40,7 @@ sandboxes:
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 2Gi}
-# Review copies, exports and other files of one replica.
+# One replica's workspaces, review copies and exports. They end with its pod.
 homeSize: 20Gi
 nodeSelector: {}
 tolerations: []

@@ -21,7 +21,10 @@ const template = `# yaml-language-server: $schema=config.schema.json
 
 sandbox:
   backend: auto # or native, docker, kubernetes, microvm
-  # limits: {timeout: 5m, memory: 2GiB, cpus: 2}
+  # limits: {timeout: 5m, memory: 2GiB, cpus: 2, disk: 10GiB}
+
+# How long an agent's files and packages last after their last use. With 0 they end with the sandbox.
+# storage: {keep: 7d}
 
 # Folders that appear at /workspace/NAME. In review mode, changes reach yours only when they are applied.
 mounts:
