@@ -23,6 +23,13 @@ func (c *call) openWorkspace(ctx context.Context) error {
 	return nil
 }
 
+// withholds reports whether the policy would let nothing be stored of the call's workspace, if it had these labels.
+func (c *call) withholds(labels []string) bool {
+	sandbox := c.input.Sandbox
+	sandbox.Labels = labels
+	return c.policy.Withholds(sandbox)
+}
+
 // anticipateWorkspace describes a workspace before it is opened, for the record of a call that is refused early.
 func (c *call) anticipateWorkspace(ctx context.Context, name string) {
 	c.input.Sandbox = describe(c.scope, name, c.Workspaces.KnownLabels(c.caller(), name, c.scope))

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
 
@@ -64,24 +62,4 @@ func socketOf(from, to int) string {
 		}
 	}
 	return ""
-}
-
-// unlinkedBytes is the disk held by open files that no walk of the sandbox's folders would find.
-func (g *guest) unlinkedBytes() (total int64) {
-	var home unix.Stat_t
-	if unix.Stat(wire.Home, &home) != nil {
-		return 0
-	}
-	counted := map[uint64]bool{}
-	for _, p := range g.userProcesses() {
-		for descriptor := range descriptors(p.pid) {
-			var file unix.Stat_t
-			if unix.Stat(descriptor, &file) == nil && file.Nlink == 0 && file.Dev == home.Dev && !counted[file.Ino] {
-				const block = 512
-				counted[file.Ino] = true
-				total += file.Blocks * block
-			}
-		}
-	}
-	return total
 }

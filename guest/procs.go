@@ -51,9 +51,10 @@ type process struct {
 
 // procTable lists, stops and kills the sandbox's processes.
 type procTable struct {
-	mu      sync.Mutex
-	frozen  chan struct{} // closed to thaw
-	resting atomic.Bool   // frozen only for want of a job
+	mu       sync.Mutex
+	frozen   chan struct{} // closed to thaw
+	launcher *atomic.Int64 // its process id: it runs no code of its own, and must serve files while the rest is frozen
+	resting  atomic.Bool   // frozen only for want of a job
 }
 
 func (*procTable) init() error {
@@ -151,6 +152,8 @@ func (t *procTable) pause() (resume func()) {
 	return func() {
 		if t.frozen == nil {
 			_ = unix.Kill(-1, unix.SIGCONT)
+		} else if pid := int(t.launcher.Load()); pid > 0 {
+			_ = unix.Kill(pid, unix.SIGCONT)
 		}
 		t.mu.Unlock()
 	}

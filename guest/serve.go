@@ -42,7 +42,9 @@ type guest struct {
 }
 
 func newGuest() *guest {
-	return &guest{children: newReaper(), interpreters: map[string]*interpreter{}, wake: make(chan struct{}, 1)}
+	g := &guest{children: newReaper(), interpreters: map[string]*interpreter{}, wake: make(chan struct{}, 1)}
+	g.procs.launcher = &g.launcher.pid
+	return g
 }
 
 // serve answers the host until the stream ends.
@@ -128,7 +130,7 @@ func (g *guest) answer(stream io.Reader, request *wire.Request) (wire.Reply, err
 	case wire.OpChanges:
 		return wire.Reply{Paths: g.changedPaths()}, nil
 	case wire.OpUnlinked:
-		return wire.Reply{Count: g.unlinkedBytes()}, nil
+		return g.unlinked(), nil
 	case wire.OpUsage:
 		return wire.Reply{Usage: g.usage()}, nil
 	case wire.OpLoad:

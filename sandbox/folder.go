@@ -65,7 +65,8 @@ func (s *Spec) makeFolder(parent string) error {
 }
 
 func (s Spec) removeFolder() {
-	if s.Folder != "" {
-		_ = tree.Remove(s.Folder) // what stays goes with the server's other spares
+	// A workspace may be renaming it just now, to fill it. Only one of the two renames finds it.
+	if ended := s.Folder + ".ended"; s.Folder != "" && os.Rename(s.Folder, ended) == nil {
+		_ = tree.Remove(ended) // what stays goes with the server's other spares
 	}
 }

@@ -46,7 +46,13 @@ func setupFor(spec Spec, instance *Instance) *wire.Setup {
 	if !spec.Cold {
 		setup.Warm = "python"
 	}
+	if spec.OnDisk && instance.Files == Bound {
+		setup.Stored = []string{wire.Home}
+	}
 	for _, mount := range spec.Mounts {
+		if mount.Ours {
+			setup.Stored = append(setup.Stored, mount.Target)
+		}
 		setup.Mounts = append(setup.Mounts, mount.Target)
 		setup.NoSetuid = setup.NoSetuid || mount.Writable
 		if mount.Sensitive {

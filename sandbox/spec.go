@@ -77,7 +77,7 @@ type Instance struct {
 	Stream io.ReadWriteCloser
 	// Destroy ends the sandbox and removes all that was made for it.
 	Destroy func()
-	// Remove is for a back end whose Destroy spares a guest that says another server has taken it. It spares none.
+	// Remove is for a back end whose Destroy spares a guest that says another server has taken it. It ends such a one.
 	Remove func()
 	// Cause says why the stream ended by itself, and names the limit if one was to blame.
 	Cause   func() (reason, limit string)

@@ -147,7 +147,7 @@ func LimitMessage(name string, l config.Limits) string {
 	case workspace.LimitHostDisk:
 		return "the host's disk is full; delete files that you no longer need, or tell the user"
 	case workspace.LimitQuota:
-		return "your workspaces reached your storage quota; delete files, use reset_sandbox on one that you are done with, or have storage.quota raised"
+		return "your workspaces and checkpoints reached your storage quota; delete files, use reset_sandbox on one that you are done with, or have storage.quota raised"
 	}
 	value := map[string]any{"memory": l.Memory, "processes": l.Processes, "open_files": l.OpenFiles, "disk": l.Disk}[name]
 	return fmt.Sprintf("it reached the %s limit of %v; use less, or have sandbox.limits.%s raised", name, value, name)

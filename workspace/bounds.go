@@ -8,6 +8,7 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/internal/units"
 	"github.com/glovebox-mcp/glovebox/sandbox"
+	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
 
 // The limits on what is stored, as results name them.
@@ -19,6 +20,15 @@ const (
 
 // tolerance is the growth that a workspace past a limit is allowed, so that it can be tidied up.
 const tolerance = 64 << 10
+
+const unbounded = 1 << 60
+
+// mostSlack is how far past a limit a job's files are left whole.
+const mostSlack = 64 << 20
+
+// hostLeft is how much more of the host's disk a workspace may take. Each leaves free a share of its own size, so
+// that a large one is stopped while there is still room for smaller ones.
+func hostLeft(space storage.Space, size int64) int64 { return space.Room() - min(size/16, 1<<30) }
 
 // usage is the bytes that a workspace takes: in the sandbox's own folders, and in all.
 type usage struct{ own, total int64 }
@@ -44,10 +54,21 @@ func overrun(base, now usage, b bounds) (limit string, excess int64) {
 	return limit, excess
 }
 
+// farPast reports whether an overrun is too large for the job's files to be left whole.
+func farPast(limit string, now usage, b bounds, quota int64) bool {
+	switch limit {
+	case LimitDisk:
+		return now.own-b.limit > min(mostSlack, b.limit/4)
+	case LimitQuota:
+		return -b.quotaLeft > min(mostSlack, quota/4)
+	}
+	return false
+}
+
 func (m *Manager) describeLimit(limit string, disk int64) string {
 	switch limit {
 	case LimitQuota:
-		return fmt.Sprintf("your workspaces have reached your storage quota of %s", m.Config.Storage.Quota)
+		return fmt.Sprintf("your workspaces and checkpoints have reached your storage quota of %s", m.Config.Storage.Quota)
 	case LimitHostDisk:
 		return "the host's disk is full"
 	}

@@ -33,6 +33,9 @@ type Terms struct {
 	Witness Witness
 	// Withheld is set when nothing of the workspace's data may be stored.
 	Withheld bool
+	// Withholds tells the same for other labels than those that the call was judged with.
+	Withholds func(labels []string) bool
+	Judged    []string
 	// Once is set for a caller that makes one call and goes, and has no use for news of other work.
 	Once bool
 }
@@ -45,11 +48,12 @@ type Call struct {
 	Scope *Scope
 	Name  string
 
-	workspace *Workspace
-	sandbox   *liveSandbox // the one that it used
-	began     time.Time
-	checked   bool // its changes have been brought to the host and measured
-	cpu       atomic.Int64
+	workspace   *Workspace
+	sandbox     *liveSandbox // the one that it used
+	began       time.Time
+	checked     bool // its changes have been brought to the host and measured
+	reportedEnd bool // its result says that its sandbox ended
+	cpu         atomic.Int64
 }
 
 // ID is the workspace's.
@@ -81,6 +85,9 @@ func (c *Call) Begin(terms Terms) {
 	w := c.workspace
 	c.Terms, c.began = terms, time.Now()
 	w.addLabels(c.Scope.Labels())
+	if !c.Withheld {
+		w.folder.Touch(c.began)
+	}
 	w.mu.Lock()
 	w.count++
 	w.lastUsed, w.last = c.began, c
@@ -160,6 +167,7 @@ func (c *Call) explain(err error) error {
 	}
 	if gone, ok := errors.AsType[*sandbox.Gone](err); ok && c.sandbox != nil {
 		c.sandbox.endReported.Store(true)
+		c.reportedEnd = true
 		return &sandbox.Gone{Reason: c.sandbox.lossNotice(gone.Reason), Limit: gone.Limit}
 	}
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok && failure.Limit == LimitDisk && c.sandbox != nil {
@@ -176,7 +184,7 @@ func (c *Call) Do(ctx context.Context, op wire.Op, file wire.File, upload io.Rea
 	}
 	var bounded *boundedReader
 	if op == wire.OpWrite {
-		room, noRoom := s.roomToWrite(file.Path, int64(len(file.Data)))
+		room, noRoom := s.spaceToWrite(file.Path, int64(len(file.Data)))
 		if int64(len(file.Data)) > room {
 			return wire.Reply{}, noRoom
 		}

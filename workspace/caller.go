@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-mcp/glovebox/capabilities"
+	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
 
@@ -34,8 +35,18 @@ func tenantOf(issuer, subject string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(issuer+"\x00"+subject)))
 }
 
-// selfSignedTenant does not follow tokens.issuer, as editing that must not hide work.
-var selfSignedTenant = tenantOf("glovebox", "local")
+// These do not follow tokens.issuer, as editing that must not hide work.
+var (
+	selfSignedCaller = store.Caller{Issuer: "glovebox", Subject: "local"}
+	selfSignedTenant = tenantOf(selfSignedCaller.Issuer, selfSignedCaller.Subject)
+)
+
+func (c Caller) storeCaller() store.Caller {
+	if c.SelfSigned {
+		return selfSignedCaller
+	}
+	return store.CallerOf(c.Authority)
+}
 
 func (c Caller) tenant() string {
 	if c.SelfSigned {

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -100,7 +98,12 @@ func (c *Call) checkpointOwner() string {
 	return c.workspace.key.owner
 }
 
-func (c *Call) store(ctx context.Context, name string, content *saving) (store.Checkpoint, error) {
+// overQuota is the refusal of a checkpoint that does not fit.
+type overQuota struct{ *Refusal }
+
+func (q overQuota) Unwrap() error { return q.Refusal }
+
+func (c *Call) store(ctx context.Context, owner, name string, content *saving) (store.Checkpoint, error) {
 	m := c.workspace.manager
 	reader, done := piped(func(w io.Writer) error {
 		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
@@ -109,16 +112,16 @@ func (c *Call) store(ctx context.Context, name string, content *saving) (store.C
 		}
 		return zipped.Close()
 	})
-	quota, onHost := c.roomBesideStore(), storage.Room(m.Config.Home)
+	quota, onHost := c.roomBesideStore(), c.workspace.hostLeft()
 	if !m.Store.Shared() {
 		reader = &boundedReader{reader, onHost, &sandbox.Failure{Message: "there is no room for the checkpoint", Limit: LimitHostDisk}}
 	}
 	saved, err := m.Store.SaveCheckpoint(ctx, store.Checkpoint{
-		Owner: c.checkpointOwner(), Caller: c.storeCaller(), Name: name, Labels: c.Labels(),
+		Owner: owner, Caller: c.storeCaller(), Name: name, Labels: c.Labels(),
 		Expires: time.Now().Add(m.Config.Storage.CheckpointTTL.D()),
 	}, reader, quota)
 	if writeErr := done(); errors.Is(err, store.ErrQuota) {
-		return saved, &Refusal{fmt.Sprintf("the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name", m.Config.Storage.Quota)}
+		return saved, overQuota{&Refusal{fmt.Sprintf("the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name", m.Config.Storage.Quota)}}
 	} else if err != nil {
 		return saved, cmp.Or(writeErr, err)
 	}
@@ -134,18 +137,23 @@ func (c *Call) Checkpoint(ctx context.Context, name string) (store.Checkpoint, e
 	w.turn.Lock()
 	defer w.turn.Unlock()
 	s, err := c.readySandbox(ctx)
+	if err == nil {
+		err = c.finishRestore(ctx, s)
+	}
 	if err != nil {
 		return store.Checkpoint{}, c.explain(err)
-	}
-	if c.finishRestore(ctx, s); w.folder.Record().Restoring != nil {
-		return store.Checkpoint{}, &sandbox.Failure{Message: "a restore is not finished, so a checkpoint would hold half of it; restore again first"}
 	}
 	content := c.ownReviews()
 	content.files = func(archive io.Writer) error {
 		// Files can be sparse, and a guest can lie, so the archive is bounded here.
 		return s.pack(ctx, &Bounded{W: archive, Room: 2*int64(c.Scope.Limits.Disk) + 1<<20})
 	}
-	saved, err := c.store(ctx, name, content)
+	saved, err := c.store(ctx, c.checkpointOwner(), name, content)
+	if _, full := errors.AsType[overQuota](err); full && c.removeSpares(ctx, 0, 0) > 0 {
+		w.tell("automatic checkpoints that held only files were removed, to make room")
+		saved, err = c.store(ctx, c.checkpointOwner(), name, content)
+	}
+	c.countCheckpoints(ctx)
 	if err == nil && content.lostGit {
 		w.tell("git's own data was too large for the checkpoint, so it has your changed files but not your commits")
 	}
@@ -185,82 +193,3 @@ func (c *Call) Checkpoints(ctx context.Context) ([]string, error) {
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
-
-// The checkpoint that is made before a reset or a restore.
-const (
-	automaticPrefix = "before-"
-	mostAutomatic   = 10
-	// largestAutomatic bounds the files that go into one, since the call waits for it.
-	largestAutomatic = 256 << 20
-)
-
-// Dropped says what a reset or a restore did away with, and what brings it back.
-type Dropped struct {
-	Changes    []Changes
-	Files      bool
-	Checkpoint string // "" when none could be made
-	FilesSaved bool
-}
-
-// saveBefore makes a checkpoint of what is about to be dropped, from the host's side. If undelivered work can't be
-// saved, it refuses once. The turn is held.
-func (c *Call) saveBefore(ctx context.Context, act string) (Dropped, error) {
-	w := c.workspace
-	var dropped Dropped
-	if !w.folder.OnDisk() {
-		return dropped, nil
-	}
-	content, mounts, placed := c.ownReviews(), c.reviewMounts(), w.folder.Record().Placed
-	commits := false
-	for _, folder := range content.header.Folders {
-		if pending := view.Inspect(w.folder.Review(folder)); pending.Undelivered() {
-			dropped.Changes, commits = append(dropped.Changes, changesOf(pending, mounts)), commits || pending.Commits
-		}
-	}
-	count, bytes := w.folder.CountFiles(placed, largestAutomatic)
-	dropped.Files = count > 0
-	if !dropped.Files && len(dropped.Changes) == 0 {
-		return dropped, nil
-	}
-	name := automaticPrefix + act + "-" + strings.ToLower(rand.Text()[:4])
-	err := c.mayStore("checkpoints")
-	if err == nil && bytes <= largestAutomatic && c.wantedShape().onDisk {
-		content.files = func(archive io.Writer) error { return w.folder.PackFiles(placed, archive) }
-		_, err = c.store(ctx, name, content)
-		dropped.FilesSaved = err == nil
-	}
-	if !dropped.FilesSaved && len(dropped.Changes) > 0 && !c.Withheld {
-		content.files = nil
-		_, err = c.store(ctx, name, content)
-	}
-	if err == nil && (dropped.FilesSaved || len(dropped.Changes) > 0) {
-		dropped.Checkpoint = name
-	}
-	if err == nil && commits && content.lostGit {
-		err = errors.New("git's own data is too large for a checkpoint")
-	}
-	if ctx.Err() != nil {
-		return dropped, ctx.Err()
-	}
-	if what := fmt.Sprint(dropped.Changes); err != nil && len(dropped.Changes) > 0 && w.files.warned != what {
-		w.files.warned = what
-		return dropped, &sandbox.Failure{Message: fmt.Sprintf("no files were dropped: this would drop %s, and no checkpoint of that can be made (%v); "+
-			"apply what you need first, or make this call again to drop it for good", strings.Trim(what, "[]"), err)}
-	}
-	w.files.warned = ""
-	return dropped, nil
-}
-
-// pruneAutomatic keeps the latest few of those that saveBefore made.
-func (c *Call) pruneAutomatic(ctx context.Context) {
-	m := c.workspace.manager
-	all, err := c.checkpoints(ctx)
-	all = slices.DeleteFunc(all, func(checkpoint store.Checkpoint) bool { return !automaticName.MatchString(checkpoint.Name) })
-	slices.SortFunc(all, func(a, b store.Checkpoint) int { return b.Created.Compare(a.Created) })
-	for _, old := range all[min(len(all), mostAutomatic):] {
-		err = errors.Join(err, m.Store.RemoveCheckpoint(ctx, old.Owner, old.Name))
-	}
-	m.failed("removing old checkpoints", err)
-}
-
-var automaticName = regexp.MustCompile(`^` + automaticPrefix + `(reset|restore)-[a-z2-7]{4}$`)

@@ -121,6 +121,7 @@ func (w *Workspace) release(reviews []view.Pending) error {
 		}
 	})
 	w.disk.total.Store(w.folder.Record().Contents.Bytes)
+	m.leases.keepFor(w.key, w.folder.Record())
 	return err
 }
 
@@ -161,7 +162,7 @@ func (c *Call) copyOf(mount Mount) (*view.Copy, error) {
 		w.files.copies = map[string]*view.Copy{}
 	}
 	w.files.copies[mount.Path] = copied
-	w.disk.hostWrote()
+	w.disk.stale.Store(true)
 	return copied, nil
 }
 
@@ -188,12 +189,14 @@ func (c *Call) Review(ctx context.Context, name string, work func(*view.Copy) er
 	w := c.workspace
 	w.turn.Lock()
 	defer w.turn.Unlock()
-	if w.folder.Record().Restoring != nil {
+	if w.folder.Unfinished() != nil {
 		s, err := c.readySandbox(ctx)
 		if err != nil {
 			return c.explain(err)
 		}
-		c.finishRestore(ctx, s)
+		if err := c.finishRestore(ctx, s); err != nil {
+			return err
+		}
 	}
 	copied, err := c.copyOf(c.Scope.Mounts[name])
 	if err != nil {
@@ -259,7 +262,7 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 // check brings the call's changes to the host and holds them to their bounds. It names a limit that was passed.
 func (c *Call) check(ctx context.Context) (limit string, err error) {
 	s := c.sandbox
-	if c.checked || s == nil || s.box.Gone() != nil {
+	if c.checked || s == nil || c.reportedEnd {
 		return "", nil
 	}
 	c.checked = true
@@ -269,7 +272,11 @@ func (c *Call) check(ctx context.Context) (limit string, err error) {
 		limit, err = s.pull(ctx)
 		s.workspace.turn.Unlock()
 	}
-	if s.writesToHome() {
+	if gone := s.box.Gone(); gone != nil {
+		if s.mirrors.news != nil && !s.saved.Load() && limit == "" {
+			return "", gone
+		}
+	} else if s.writesToHome() {
 		limit = s.checkDisk(time.Since(c.began))
 	}
 	return limit, err

@@ -45,7 +45,6 @@ func (i Inventory) records() ([]storage.Record, error) {
 		records, readErr := i.home().Records(tenant)
 		all, err = append(all, records...), errors.Join(err, readErr)
 	}
-	all = slices.DeleteFunc(all, func(r storage.Record) bool { return r.ID == "" })
 	slices.SortStableFunc(all, func(a, b storage.Record) int { return b.LastUsed.Compare(a.LastUsed) })
 	return all, err
 }
@@ -105,9 +104,13 @@ func (i Inventory) Remove(ctx context.Context, r storage.Record, force bool) err
 		return fmt.Errorf("the workspace %s; save it with `glovebox workspace export %s DIR`, and add --force to remove it", why, r.ID)
 	}
 	// These go first, since nothing leads to them once the workspace is gone.
-	checkpoints, err := i.Store.Checkpoints(ctx, (&Call{Caller: Caller{SelfSigned: true}}).storeCaller())
+	whose := store.Caller{Issuer: r.Issuer, Subject: r.Subject}
+	if r.SelfSigned {
+		whose = selfSignedCaller
+	}
+	checkpoints, err := i.Store.Checkpoints(ctx, whose)
 	for _, checkpoint := range checkpoints {
-		if strings.HasSuffix(checkpoint.Owner, "/"+r.ID) {
+		if strings.Contains(checkpoint.Owner+"/", "/"+r.ID+"/") {
 			err = errors.Join(err, i.Store.RemoveCheckpoint(ctx, checkpoint.Owner, checkpoint.Name))
 		}
 	}

@@ -75,6 +75,14 @@ func (j *jobs) handTo(c *Call) {
 	}
 }
 
+func (j *jobs) markKilled() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, each := range j.byID {
+		each.killed = true
+	}
+}
+
 // living gives the call of each job that may have a process.
 func (j *jobs) living() map[string]*Call {
 	j.mu.Lock()

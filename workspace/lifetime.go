@@ -22,7 +22,7 @@ const (
 	wait          action = iota + 1
 	killAll              // end every process, and forget the token that was withdrawn
 	killOverspent        // end the jobs of tokens whose budget is spent
-	killAndFreeze
+	killLapsed           // end the processes of sandboxes that show a mount whose approval has run out
 	freeze
 	stopSandboxes
 	closeWorkspace
@@ -50,7 +50,7 @@ type situation struct {
 	blind       time.Duration // since the tokens were last known to stand
 	overspent   bool          // a job goes on whose token's budget is spent
 	unusable    string        // why no token is left that code could run under
-	lapsedMount bool          // a sandbox shows a mount whose approval has run out
+	lapsedMount bool          // code may be running with a mount whose approval has run out
 }
 
 // next decides what happens to a workspace between calls, and says why. Code never outlives its authority.
@@ -67,15 +67,14 @@ func next(s situation) (action, string) {
 		return closeWorkspace, fmt.Sprintf("it was idle for %s", s.idleTimeout)
 	case unattended && s.state == idle && !s.keepOpen && s.unused > lingerIdle:
 		return closeWorkspace, ""
+	case s.lapsedMount:
+		return killLapsed, "its access to a mount expired"
 	case s.state != running:
 		return wait, ""
 	case s.blind > blindFor:
 		return freeze, "the state store does not answer"
 	case s.overspent:
 		return killOverspent, ""
-	// A call that is under way restarts the sandbox without the mount by itself.
-	case s.lapsedMount && s.calls == 0:
-		return killAndFreeze, "its access to a mount expired"
 	case s.unusable != "":
 		return freeze, s.unusable
 	}

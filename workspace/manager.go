@@ -7,7 +7,8 @@
 //	lifetime.go, supervise.go, tokens.go  when its code runs, is frozen or is killed
 //	start.go, sandbox.go, plan.go         getting it a sandbox
 //	run.go, jobs.go                       jobs, and whom their doings are put to
-//	files.go, disk.go, storage/, mirror/  what lasts, and its bounds
+//	files.go, storage/, mirror/           what lasts
+//	bounds.go, meter.go, disk.go          how much of it may
 //	checkpoint.go, restore.go, reset.go   going back
 //	replicas.go, takeover.go              several servers on one store
 //
@@ -68,9 +69,11 @@ type Manager struct {
 	open      map[key]*Workspace
 	tenants   map[string]*tenant
 	sandboxes int
-	// untold holds what the next call to a closed workspace must hear.
-	untold map[key]string
+	untold    map[key]untold
 }
+
+// untold is what a closed workspace leaves for its next call, which its record may not hold.
+type untold struct{ notices, labels []string }
 
 // key names a workspace among those that a server has open.
 type key struct{ owner, name string }
@@ -81,7 +84,7 @@ const serverStopped = "the server stopped"
 func New(options Options) *Manager {
 	m := &Manager{
 		Options: options, home: storage.Home(options.Config.Home), started: make(chan struct{}, 1),
-		open: map[key]*Workspace{}, tenants: map[string]*tenant{}, untold: map[key]string{},
+		open: map[key]*Workspace{}, tenants: map[string]*tenant{}, untold: map[key]untold{},
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.workers.Go(m.publish)

@@ -164,7 +164,7 @@ func (s *liveSandbox) pull(ctx context.Context) (limit string, err error) {
 	}
 	grew := used > s.mirrors.used+tolerance
 	s.mirrors.used = used
-	if s.box.Files == sandbox.InImage && grew && storage.Full(s.workspace.manager.Config.Home) {
+	if s.box.Files == sandbox.InImage && grew && storage.SpaceOn(s.workspace.manager.Config.Home).Full() {
 		// Only the image's end gives its space back, and what the guest writes meanwhile is lost unseen.
 		s.end("it filled the host's disk")
 		return LimitHostDisk, err
@@ -190,7 +190,7 @@ func (s *liveSandbox) pullOne(ctx context.Context, m *mirror.Mirror, changed []s
 	for _, other := range sharing {
 		underLimit -= other.Stored()
 	}
-	room, bound := w.room(underLimit)
+	room, bound := w.spaceLeft(underLimit, 0)
 	unsaved, err := m.Pull(ctx, s.guest, changed, room)
 	w.disk.total.Add(m.Stored() - before)
 	if len(unsaved.Unreadable) > 0 {
@@ -200,18 +200,6 @@ func (s *liveSandbox) pullOne(ctx context.Context, m *mirror.Mirror, changed []s
 		w.tell("these are not saved, and will end with the sandbox, as " + w.manager.describeLimit(bound, s.plan.spec.Limits.Disk) + ": " + Few(unsaved.TooLarge))
 	}
 	return err
-}
-
-// room is how much the workspace may grow, and the limit that sets that.
-func (w *Workspace) room(underLimit int64) (room int64, limit string) {
-	room, limit = underLimit, LimitDisk
-	if left := w.manager.quotaLeft(w.tenant); left < room {
-		room, limit = left, LimitQuota
-	}
-	if left := storage.Room(w.manager.Config.Home); left < room {
-		room, limit = left, LimitHostDisk
-	}
-	return room, limit
 }
 
 // watchChanges saves what jobs write between calls. It rests in proportion to what a pull costs.

@@ -54,9 +54,7 @@ func (m *Manager) find(k key, tenantID string) (w *Workspace, isNew bool, err er
 		most := openPerSandbox * m.Config.Sandbox.PerCaller
 		if len(t.open) < most {
 			w = &Workspace{manager: m, tenant: t, key: k, state: idle, calls: 1, lastUsed: time.Now(), chosen: make(chan struct{}), closed: make(chan struct{})}
-			if notice := m.untold[k]; notice != "" {
-				w.notices = []string{notice}
-			}
+			w.notices, w.labels = slices.Clone(m.untold[k].notices), m.untold[k].labels
 			m.open[k], t.open[w] = w, false
 			m.mu.Unlock()
 			return w, true, nil
@@ -101,6 +99,7 @@ func (w *Workspace) choose(ctx context.Context, caller Caller) error {
 	w.addLabels(r.Labels)
 	w.disk.begin(r, !folder.OnDisk())
 	t.closed.Add(-r.Contents.Bytes)
+	w.countCheckpoints(ctx, caller)
 	m.mu.Lock()
 	t.open[w] = true
 	m.mu.Unlock()
@@ -135,7 +134,14 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 		} else if err != nil {
 			return nil, fmt.Errorf("opening the workspace %s: %w", r.ID, err)
 		}
-		kept, err := folder.Expire()
+		kept := false
+		reset, err := folder.FinishReset()
+		if err == nil {
+			kept, err = folder.Expire()
+		}
+		if reset != nil {
+			w.tell("a reset of this workspace was cut short, and has now been finished" + bringsBack(reset.Before))
+		}
 		if err != nil {
 			folder.Drop()
 			return nil, fmt.Errorf("opening the workspace %s: %w", r.ID, err)
@@ -168,8 +174,14 @@ func (m *Manager) forget(w *Workspace) {
 	if w.count > 0 {
 		delete(m.untold, w.key)
 	}
-	if w.count > 0 && len(w.notices) > 0 && len(m.untold) < mostUntold {
-		m.untold[w.key] = w.notices[len(w.notices)-1]
+	if w.count > 0 && len(w.notices)+len(w.labels) > 0 {
+		for other := range m.untold {
+			if len(m.untold) < mostUntold {
+				break
+			}
+			delete(m.untold, other)
+		}
+		m.untold[w.key] = untold{w.notices[max(0, len(w.notices)-1):], w.labels}
 	}
 	close(w.closed)
 }
@@ -202,10 +214,11 @@ func addFolder(folders map[string]bool, mount Mount) {
 // KnownLabels are those that a workspace would have with this scope, as far as that can be told without opening it.
 func (m *Manager) KnownLabels(caller Caller, name string, scope *Scope) []string {
 	m.mu.Lock()
-	w := m.open[key{caller.Owner(), name}]
+	k := key{caller.Owner(), name}
+	w, earlier := m.open[k], m.untold[k].labels
 	m.mu.Unlock()
 	if w == nil {
-		return scope.Labels()
+		return union(earlier, scope.Labels())
 	}
 	return union(w.currentLabels(), scope.Labels())
 }

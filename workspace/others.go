@@ -14,14 +14,16 @@ import (
 
 // Listed is a workspace as an agent is told of it.
 type Listed struct {
-	ID       string    `json:"id"`
-	Sandbox  string    `json:"sandbox"`
-	Current  bool      `json:"current,omitempty"`
-	InUse    bool      `json:"in_use,omitempty"` // by another server
-	Files    bool      `json:"files"`
-	Changes  []Changes `json:"changes,omitempty"`
-	Labels   []string  `json:"labels,omitempty"`
-	LastUsed time.Time `json:"last_used"`
+	ID      string `json:"id"`
+	Sandbox string `json:"sandbox"`
+	Current bool   `json:"current,omitempty"`
+	InUse   bool   `json:"in_use,omitempty"` // by another server
+	Files   bool   `json:"files"`
+	// Restoring is set when a restore there was cut short. It is finished by the next call to it.
+	Restoring bool      `json:"restoring,omitempty"`
+	Changes   []Changes `json:"changes,omitempty"`
+	Labels    []string  `json:"labels,omitempty"`
+	LastUsed  time.Time `json:"last_used"`
 	// Expires is when its files, and what was left out of its reviews, go. Unapplied changes and commits stay.
 	Expires time.Time `json:"expires,omitzero"`
 }
@@ -56,7 +58,9 @@ func (ch Changes) String() string {
 	return text
 }
 
-func (l Listed) undelivered() bool { return slices.ContainsFunc(l.Changes, Changes.undelivered) }
+func (l Listed) undelivered() bool {
+	return l.Restoring || slices.ContainsFunc(l.Changes, Changes.undelivered)
+}
 
 func (l Listed) String() string {
 	var held []string
@@ -64,6 +68,9 @@ func (l Listed) String() string {
 		if changes.undelivered() {
 			held = append(held, changes.String())
 		}
+	}
+	if l.Restoring {
+		held = append(held, "a restore that was cut short")
 	}
 	if l.Files {
 		held = append(held, "files")
@@ -118,7 +125,7 @@ func (c *Call) Workspaces() (listed []Listed, more int, err error) {
 		}
 		server := m.home.UsedBy(r)
 		l := Listed{
-			ID: r.ID, Sandbox: r.Name, Current: r.ID == c.ID(), InUse: server != "" && server != m.Server, Files: contents.Files,
+			ID: r.ID, Sandbox: r.Name, Current: r.ID == c.ID(), InUse: server != "" && server != m.Server, Files: contents.Files, Restoring: contents.Restoring,
 			Labels: r.Labels, LastUsed: r.LastUsed.UTC().Truncate(time.Second),
 		}
 		if r.Expires.After(time.Now()) {
@@ -151,15 +158,12 @@ func (c *Call) Sandboxes() []string {
 // introduce has a workspace's first result say that it was resumed, and a caller's first say what other work waits.
 func (c *Call) introduce() {
 	w, m := c.workspace, c.workspace.manager
-	if c.Scope.Server != nil {
-		return
-	}
 	m.mu.Lock()
 	informed := w.tenant.informed[w.key.owner]
-	w.tenant.informed[w.key.owner] = true
+	w.tenant.informed[w.key.owner] = informed || c.Scope.Server == nil
 	delete(m.untold, w.key)
 	m.mu.Unlock()
-	if w.tenant.kept.Load() == 0 || informed && !w.resumed {
+	if c.Scope.Server != nil || w.tenant.kept.Load() == 0 || informed && !w.resumed {
 		return
 	}
 	listed, more, err := c.Workspaces()

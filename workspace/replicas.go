@@ -33,7 +33,9 @@ type leases struct {
 type lease struct {
 	tenant      string
 	until, used time.Time
-	inherited   *handle // a guest that the last holder left
+	// stored is until when this replica has the workspace's files, and so keeps the lease for calls to find them.
+	stored    time.Time
+	inherited *handle // a guest that the last holder left
 }
 
 // inStore keeps the sandbox's name, which the caller chose, out of the store.
@@ -64,6 +66,21 @@ func (l *leases) takeInherited(k key) (left *handle) {
 	return left
 }
 
+// keepFor holds on to the lease of a closed workspace while it has anything stored.
+func (l *leases) keepFor(k key, r storage.Record) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch held := l.byKey[k]; {
+	case held == nil:
+	case r.Contents.Undelivered():
+		held.stored = time.Now().AddDate(100, 0, 0)
+	case r.Contents.Files:
+		held.stored = r.Expires
+	default:
+		held.stored = time.Time{}
+	}
+}
+
 // use reports whether a lease is certainly still held. If there is none, it counts the tenant's others.
 func (l *leases) use(k key, tenant string) (held bool, others int) {
 	l.mu.Lock()
@@ -73,7 +90,7 @@ func (l *leases) use(k key, tenant string) (held bool, others int) {
 		return found.used.Before(found.until), 0
 	}
 	for _, other := range l.byKey {
-		if other.tenant == tenant {
+		if other.tenant == tenant && other.stored.IsZero() {
 			others++
 		}
 	}
@@ -153,7 +170,7 @@ func (m *Manager) renew() {
 			if open[k] != nil {
 				lost = append(lost, open[k])
 			}
-		case open[k] == nil && time.Since(held.used) > time.Minute:
+		case open[k] == nil && time.Since(held.used) > time.Minute && asked.After(held.stored):
 			delete(l.byKey, k)
 			unused = append(unused, k)
 		default:

@@ -3,6 +3,8 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
@@ -41,7 +43,7 @@ func (c *Call) Reset(ctx context.Context) (Dropped, error) {
 	}
 	dropped, err := c.saveBefore(ctx, "reset")
 	if err == nil {
-		err = c.clear()
+		err = c.clear(dropped.Checkpoint)
 	}
 	if err != nil {
 		return Dropped{}, blameFullDisk(err)
@@ -50,8 +52,13 @@ func (c *Call) Reset(ctx context.Context) (Dropped, error) {
 	return dropped, nil
 }
 
-func (c *Call) clear() error {
+func (c *Call) clear(before string) error {
 	w, m := c.workspace, c.workspace.manager
+	journal := storage.Journal{Reset: true, Folders: slices.Sorted(maps.Keys(c.reviewMounts())), Before: before}
+	// A reset is how a full disk is freed, so it goes on without one.
+	m.failed("noting a reset", w.folder.Begin(journal))
+	// One that fails says so, and must not be finished later, over new work.
+	defer func() { m.failed("noting a reset's end", w.folder.End()) }()
 	if err := w.folder.ClearOwn(); err != nil {
 		return err
 	}
@@ -68,12 +75,8 @@ func (c *Call) clear() error {
 			return fmt.Errorf("resetting the mount %s: %w", name, err)
 		}
 	}
-	if w.folder.Record().Restoring != nil {
-		if err := w.folder.Save(func(r *storage.Record) { r.Restoring = nil }); err != nil {
-			return err
-		}
-	}
-	if w.disk.recount(w.folder); m.quotaLeft(w.tenant) >= 0 || !w.folder.HasPrivate() {
+	w.disk.recount(w.folder)
+	if m.quotaLeft(w.tenant) >= 0 || !w.folder.HasPrivate() {
 		return nil
 	}
 	w.tell("your private folders were emptied too, as you were over your storage quota")

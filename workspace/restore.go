@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bufio"
-	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 	"github.com/glovebox-mcp/glovebox/workspace/storage"
@@ -22,13 +20,11 @@ import (
 // nothing. Then the record names the source, and the parts are put in place. If the server dies just then, the
 // next call does the restore again.
 
-// Source is what a restore reads: a checkpoint, whose files replace the workspace's, or another workspace, whose
-// files go on top of them.
-type Source = storage.Source
-
 // staged is a restore that is ready to be put in place.
 type staged struct {
 	sandbox *liveSandbox
+	journal storage.Journal
+	bytes   int64 // the most that it can add
 	replace bool
 	files   bool
 	reviews []*view.Snapshot
@@ -39,11 +35,18 @@ func (c *Call) Restore(ctx context.Context, from Source) (Dropped, error) {
 	w := c.workspace
 	w.turn.Lock()
 	defer w.turn.Unlock()
+	journal, err := c.resolve(ctx, from)
+	if err != nil {
+		return Dropped{}, err
+	}
 	s, err := c.readySandbox(ctx)
+	if err == nil {
+		err = c.finishRestore(ctx, s)
+	}
 	if err != nil {
 		return Dropped{}, c.explain(err)
 	}
-	ready, err := c.stage(ctx, s, from)
+	ready, err := c.stage(ctx, s, journal)
 	defer ready.discard()
 	if err == nil {
 		_, err = s.pull(ctx)
@@ -53,7 +56,7 @@ func (c *Call) Restore(ctx context.Context, from Source) (Dropped, error) {
 		dropped, err = c.saveBefore(ctx, "restore")
 	}
 	if err == nil {
-		err = c.commit(context.WithoutCancel(ctx), ready, from)
+		err = c.commit(context.WithoutCancel(ctx), ready, dropped.Checkpoint)
 	}
 	if err != nil {
 		return Dropped{}, c.explain(err)
@@ -65,102 +68,36 @@ func (c *Call) Restore(ctx context.Context, from Source) (Dropped, error) {
 	return dropped, nil
 }
 
-// finishRestore does again a restore that was cut short. The turn is held.
-func (c *Call) finishRestore(ctx context.Context, s *liveSandbox) {
+// finishRestore does again a restore that was cut short. It has one try, since a later one would undo the work that
+// came between. The turn is held.
+func (c *Call) finishRestore(ctx context.Context, s *liveSandbox) error {
 	w := c.workspace
-	from := w.folder.Record().Restoring
-	if from == nil || c.Withheld {
-		return
+	from := w.folder.Unfinished()
+	if from == nil || from.Reset {
+		return nil
 	}
+	ctx = context.WithoutCancel(ctx)
 	ready, err := c.stage(ctx, s, *from)
 	defer ready.discard()
 	if err == nil {
-		err = c.commit(context.WithoutCancel(ctx), ready, *from)
+		err = c.commit(ctx, ready, from.Before)
 	}
 	name := from.Checkpoint + from.Workspace
-	if err != nil {
-		w.tell(fmt.Sprintf("the restore of %s was cut short and can't be finished (%v), so the files are a mix of before and after; "+
-			"restore a checkpoint, or use reset_sandbox", name, err))
-		return
+	switch {
+	case isGone(err):
+		return err
+	case err != nil:
+		w.tell(fmt.Sprintf("the restore of %s was cut short and can't be finished (%v), so the files are a mix of before and after%s", name, err, bringsBack(from.Before)))
+		return w.folder.End()
 	}
-	w.tell("the restore of " + name + " was cut short, and has now been finished")
-}
-
-// open gives a source's content in the form of a checkpoint's, and its labels.
-func (c *Call) open(ctx context.Context, from Source) (content io.Reader, labels []string, done func() error, err error) {
-	m := c.workspace.manager
-	if from.Workspace != "" {
-		return c.openWorkspace(from.Workspace)
-	}
-	all, err := c.checkpoints(ctx)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	var saved store.Checkpoint
-	err = store.ErrNotFound
-	if i := slices.IndexFunc(all, func(checkpoint store.Checkpoint) bool { return checkpoint.Name == from.Checkpoint }); i >= 0 {
-		saved, content, err = m.Store.OpenCheckpoint(ctx, all[i].Owner, from.Checkpoint)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, nil, nil, &sandbox.Failure{Message: "you have no checkpoint of that name, or it has expired; sandbox_info lists yours"}
-	} else if err != nil {
-		return nil, nil, nil, err
-	}
-	unzipped, err := gzip.NewReader(content)
-	return unzipped, saved.Labels, func() error { return nil }, err
-}
-
-func (c *Call) openWorkspace(id string) (content io.Reader, labels []string, done func() error, err error) {
-	m := c.workspace.manager
-	records, err := c.visible()
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	i := slices.IndexFunc(records, func(r storage.Record) bool { return r.ID == id })
-	if i < 0 || id == c.ID() {
-		return nil, nil, nil, &sandbox.Failure{Message: "you have no other workspace of that id, or it has expired; sandbox_info lists yours"}
-	}
-	r := records[i]
-	source := &saving{from: m.home.Stored(r)}
-	source.files = func(archive io.Writer) error { return source.from.PackFiles(r.Placed, archive) }
-	mounts := c.reviewMounts()
-	for _, pending := range m.home.Contents(r).Reviews {
-		if changes := changesOf(pending, mounts); changes.Unmounted && changes.undelivered() {
-			c.workspace.tell(fmt.Sprintf("not copied, and still in the workspace %s: %s", id, changes))
-		} else if changes.undelivered() {
-			source.addReview(changes.Mount, pending.Folder)
-		}
-	}
-	content, finish := piped(source.write)
-	return content, r.Labels, func() error {
-		err := finish()
-		if source.lostGit {
-			c.workspace.tell("git's own data was too large to copy, so its commits are still only in the workspace " + id)
-		}
-		// A workspace that is in use may have taken on a label while it was being read.
-		again, readErr := c.visible()
-		if i := slices.IndexFunc(again, func(r storage.Record) bool { return r.ID == id }); i >= 0 {
-			readErr = c.takeLabels(again[i].Labels)
-		}
-		return errors.Join(err, readErr)
-	}, nil
-}
-
-// takeLabels comes before the data that they describe.
-func (c *Call) takeLabels(labels []string) error {
-	w := c.workspace
-	before := len(w.currentLabels())
-	if w.addLabels(labels); len(w.currentLabels()) == before {
-		return nil
-	}
-	// What was allowed to connect under the old labels must be judged again.
-	w.cutConnections()
-	return errors.Join(c.keepRecord(false), w.leaveHandle(w.manager.ctx, c.sandbox))
+	w.tell("the restore of " + name + " was cut short, and has now been finished" + bringsBack(from.Before))
+	return nil
 }
 
 // stage gives a value that must be discarded, even beside an error. The turn is held.
-func (c *Call) stage(ctx context.Context, s *liveSandbox, from Source) (ready *staged, err error) {
-	ready = &staged{sandbox: s, replace: from.Workspace == ""}
+func (c *Call) stage(ctx context.Context, s *liveSandbox, from storage.Journal) (ready *staged, err error) {
+	ready = &staged{sandbox: s, journal: from, replace: from.Workspace == ""}
+	s.beforeRestore()
 	content, labels, done, err := c.open(ctx, from)
 	if err != nil {
 		return ready, err
@@ -176,20 +113,18 @@ func (c *Call) stage(ctx context.Context, s *liveSandbox, from Source) (ready *s
 	if err != nil || json.Unmarshal(line, &header) != nil || header.Version < 1 || header.Version > checkpointVersion {
 		return ready, errors.Join(errors.New("the checkpoint is damaged, or a newer Glovebox made it"), err)
 	}
-	if err := c.stageReviews(ready, header, reader); err != nil {
+	if err := c.takeLabels(labels); err != nil {
 		return ready, err
 	}
-	if err := c.takeLabels(labels); err != nil || header.NoFiles {
+	if err := c.stageReviews(ready, header, reader); err != nil || header.NoFiles {
 		return ready, err
 	}
 	ready.files = true
-	c.workspace.disk.pause()
-	room, limit := s.plan.spec.Limits.Disk, LimitDisk
-	if s.box.Files == sandbox.Bound {
-		room, limit = c.roomToRestore(ready.replace)
-	}
-	archive := &boundedReader{reader, max(room, 0) + 1<<20, &sandbox.Failure{Message: "nothing was restored, as its files don't fit", Limit: limit}}
+	room, limit := s.spaceToRestore(ready.replace)
+	archive := &boundedReader{reader, room + tolerance, &sandbox.Failure{Message: "nothing was restored, as its files don't fit", Limit: limit}}
 	_, err = s.fileRequest(ctx, wire.Request{Op: wire.OpStage, File: &wire.File{Path: wire.Workspace, Except: s.targets()}}, archive, nil)
+	// An entry takes up to eight times as much on disk as in the archive.
+	ready.bytes += min(8*(room+tolerance-archive.room), room+tolerance)
 	if archive.room < 0 {
 		return ready, exact{archive.tooMuch}
 	} else if failure, failed := errors.AsType[*sandbox.Failure](err); failed {
@@ -198,32 +133,8 @@ func (c *Call) stage(ctx context.Context, s *liveSandbox, from Source) (ready *s
 	return ready, err
 }
 
-// roomToRestore lets the files that a restore replaces give up their share of the limit and the quota. On the
-// host's disk both must fit for a moment.
-func (c *Call) roomToRestore(replace bool) (room int64, limit string) {
-	w := c.workspace
-	size, _ := w.folder.Measure()
-	var freed int64
-	if replace {
-		_, freed = w.folder.CountFiles(nil, 1<<60)
-	}
-	room, limit = int64(c.Scope.Limits.Disk)-size.Own+freed, LimitDisk
-	if left := w.manager.quotaLeft(w.tenant) + w.disk.total.Load() - size.Total + freed; left < room {
-		room, limit = left, LimitQuota
-	}
-	if left := storage.Room(w.manager.Config.Home); left < room {
-		room, limit = left, LimitHostDisk
-	}
-	// A checkpoint that is no larger than what it replaces makes nothing worse.
-	if limit != LimitHostDisk {
-		room = max(room, freed)
-	}
-	return room, limit
-}
-
 func (c *Call) stageReviews(ready *staged, header checkpointHeader, r io.Reader) error {
 	mounts := c.reviewMounts()
-	var bytes int64
 	for i, name := range header.Reviews {
 		folder := name
 		if i < len(header.Folders) {
@@ -245,9 +156,10 @@ func (c *Call) stageReviews(ready *staged, header checkpointHeader, r io.Reader)
 		if err != nil {
 			return err
 		}
-		ready.reviews, bytes = append(ready.reviews, snapshot), bytes+snapshot.Bytes()
+		ready.reviews = append(ready.reviews, snapshot)
+		ready.bytes += snapshot.Bytes()
 	}
-	if bytes > 0 && bytes > storage.Room(c.workspace.manager.Config.Home) {
+	if ready.bytes > 0 && ready.bytes > c.workspace.hostLeft() {
 		return &sandbox.Failure{Message: "nothing was restored, as its changes don't fit", Limit: LimitHostDisk}
 	}
 	return nil
@@ -261,22 +173,18 @@ func (ready *staged) discard() {
 	if ready.files {
 		// What stays is removed when the next sandbox starts.
 		_, _ = s.fileRequest(context.Background(), wire.Request{Op: wire.OpDiscard, File: &wire.File{Path: wire.Workspace}}, nil, nil)
-		s.workspace.disk.resume()
 	}
+	s.afterRestore(ready.bytes)
 }
 
-func (c *Call) commit(ctx context.Context, ready *staged, from Source) error {
+func (c *Call) commit(ctx context.Context, ready *staged, before string) error {
 	w, s := c.workspace, ready.sandbox
-	note := func(from *Source) error {
-		if c.Withheld || !w.folder.OnDisk() {
-			return nil
+	if !c.Withheld && w.folder.OnDisk() {
+		ready.journal.Before = before
+		if err := w.folder.Begin(ready.journal); err != nil {
+			return err
 		}
-		return w.folder.Save(func(r *storage.Record) { r.Restoring = from })
 	}
-	if err := note(&from); err != nil {
-		return err
-	}
-	defer w.disk.hostWrote()
 	err := s.exchange(ctx, func() error {
 		for _, snapshot := range ready.reviews {
 			if err := snapshot.Restore(ready.replace); err != nil {
@@ -294,5 +202,5 @@ func (c *Call) commit(ctx context.Context, ready *staged, from Source) error {
 	if err != nil {
 		return fmt.Errorf("the restore was cut short, and the next call will finish it: %w", err)
 	}
-	return note(nil)
+	return w.folder.End()
 }

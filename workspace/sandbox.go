@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/glovebox-mcp/glovebox/capabilities"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/egress"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
@@ -22,10 +23,14 @@ type liveSandbox struct {
 	shape     shape
 	started   time.Time
 	freshJob  string
-	outOfDate bool // its review mounts can't be followed; the turn guards it
-	session   *egress.Session
-	jobs      jobs
-	mirrors   mirrors
+	// approvedFor is the token of the last call that it was found fit for, whose approvals its mounts rest on.
+	approvedFor atomic.Pointer[capabilities.Authority]
+	lapsed      atomic.Bool // its processes were killed for a mount
+	saved       atomic.Bool // it ended with all its changes on the host
+	outOfDate   bool        // its review mounts can't be followed; the turn guards it
+	session     *egress.Session
+	jobs        jobs
+	mirrors     mirrors
 
 	endReported atomic.Bool // a result has told of its end
 	discarded   atomic.Bool // its files end with it
@@ -114,8 +119,9 @@ func (s *liveSandbox) fileRequest(ctx context.Context, request wire.Request, upl
 func (s *liveSandbox) join(c *Call) error {
 	w, m := s.workspace, s.workspace.manager
 	s.jobs.last = c
+	s.approvedFor.Store(c.Authority)
 	if s.writesToHome() {
-		w.disk.noteFreeSpace(m.Config.Home)
+		w.disk.noteSpace(m.Config.Home)
 	}
 	s.session = m.Proxy.Session(judge{jobs: &s.jobs}, c.Scope.Secrets, s.plan.spec.CA)
 	s.box.Listen(sandbox.Listener{Proxy: s.serveProxy, Tripwire: s.tripped, Changed: s.mirrors.wake})
@@ -183,6 +189,8 @@ func (s *liveSandbox) stop(reason string) {
 		if _, err := s.pull(ctx); err != nil {
 			s.workspace.tell("the sandbox's last changes could not be saved before it ended: " + err.Error())
 			s.workspace.manager.Log.Error().Err(err).Msg("saving a sandbox's last changes")
+		} else {
+			s.saved.Store(s.box.Gone() == nil)
 		}
 	}
 	s.end(reason)

@@ -26,7 +26,7 @@ func (c *Call) mainSandbox(ctx context.Context) (*liveSandbox, error) {
 	defer c.workspace.turn.Unlock()
 	s, err := c.readySandbox(ctx)
 	if err == nil {
-		c.finishRestore(ctx, s)
+		err = c.finishRestore(ctx, s)
 	}
 	return s, c.explain(err)
 }
@@ -34,6 +34,9 @@ func (c *Call) mainSandbox(ctx context.Context) (*liveSandbox, error) {
 // readySandbox gives the main sandbox, fit for the call. The turn is held.
 func (c *Call) readySandbox(ctx context.Context) (*liveSandbox, error) {
 	w, want := c.workspace, c.wantedShape()
+	if len(c.Labels()) > len(c.Judged) {
+		return nil, &sandbox.Unavailable{Reason: "the workspace took on a label while this call waited, so it must be judged again; repeat it"}
+	}
 	if err := c.keepRecord(want.onDisk); err != nil {
 		return nil, err
 	}
@@ -57,6 +60,10 @@ func (c *Call) readySandbox(ctx context.Context) (*liveSandbox, error) {
 		}
 		if old.outOfDate {
 			why = "its review mounts were out of date"
+		}
+		if why == "" {
+			old.approvedFor.Store(c.Authority)
+			old.lapsed.Store(false)
 		}
 		if why == "" && len(w.files.copies) == 0 {
 			return old, w.leaveHandle(ctx, old)

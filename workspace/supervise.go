@@ -27,6 +27,7 @@ type supervisor struct {
 	count       int64
 	withdrawn   *capabilities.Authority
 	overspent   []func()
+	lapsed      []*liveSandbox
 }
 
 func (w *Workspace) supervise() {
@@ -41,7 +42,8 @@ func (w *Workspace) supervise() {
 		}
 		for range mostTokens {
 			do, why := next(v.observe())
-			if v.act(do, why); do != killAll && do != killOverspent {
+			v.act(do, why)
+			if do != killAll && do != killOverspent && do != killLapsed {
 				break
 			}
 		}
@@ -56,7 +58,7 @@ func (v *supervisor) observe() situation {
 	if v.main != nil {
 		s.age = time.Since(v.main.started)
 	}
-	all, last := v.tokens.all(), v.last
+	all := v.tokens.all()
 	v.count = v.Workspace.count
 	v.mu.Unlock()
 	if m.Remote {
@@ -78,8 +80,10 @@ func (v *supervisor) observe() situation {
 	if s.state == running && !blind {
 		s.overspent = v.chargeJobs(slices.ContainsFunc(all, hasBudget))
 		s.unusable = v.whyUnusable(all, s.calls == 0 && s.unused > round)
-		s.lapsedMount = v.holdsLapsedMount(last.Authority)
 	}
+	_, sandboxes := v.live()
+	v.lapsed = slices.DeleteFunc(sandboxes, func(s *liveSandbox) bool { return !s.runsWithLapsedMount() })
+	s.lapsedMount = len(v.lapsed) > 0
 	return s
 }
 
@@ -101,7 +105,10 @@ func (v *supervisor) chargeJobs(budgeted bool) bool {
 				spent[a] = v.spentBudget(a) != ""
 			}
 			if spent[a] {
-				v.overspent = append(v.overspent, func() { s.killJob(id, wire.StopBudget) })
+				v.overspent = append(v.overspent, func() {
+					s.killJob(id, wire.StopBudget)
+					call.Witness.Lifecycle("killed: its job's budget is spent")
+				})
 			}
 		}
 	}
@@ -154,21 +161,19 @@ func (v *supervisor) callsSpent(a *capabilities.Authority) bool {
 	})
 }
 
-// holdsLapsedMount reports whether a sandbox still shows a mount that was approved only for a while.
-func (v *supervisor) holdsLapsedMount(a *capabilities.Authority) bool {
-	m := v.manager
-	_, all := v.live()
+// runsWithLapsedMount reports whether the sandbox shows a mount that was approved only for a while, and may have
+// processes.
+func (s *liveSandbox) runsWithLapsedMount() bool {
+	m, a := s.workspace.manager, s.approvedFor.Load()
 	exceeds := func(approved []store.Access) bool {
 		scope := NewScope(m.Config, a.Grant, approved)
-		return slices.ContainsFunc(all, func(s *liveSandbox) bool {
-			return slices.ContainsFunc(strings.Fields(s.shape.mounts), func(shown string) bool {
-				name, mode := config.SplitMode(shown)
-				mount, has := scope.Mounts[name]
-				return !has || mode.Least(mount.Mode) != mode
-			})
+		return slices.ContainsFunc(strings.Fields(s.shape.mounts), func(shown string) bool {
+			name, mode := config.SplitMode(shown)
+			mount, has := scope.Mounts[name]
+			return !has || mode.Least(mount.Mode) != mode
 		})
 	}
-	if len(a.Grant.Askable) == 0 || !exceeds(nil) {
+	if len(a.Grant.Askable) == 0 || s.lapsed.Load() && len(s.jobs.living()) == 0 || !exceeds(nil) {
 		return false
 	}
 	approved, err := m.Store.Accesses(m.ctx, a.Owner)
@@ -188,8 +193,16 @@ func (v *supervisor) act(do action, why string) {
 		for _, kill := range v.overspent {
 			kill()
 		}
-	case killAndFreeze, freeze:
-		v.freeze(why, do == killAndFreeze)
+	case killLapsed:
+		for _, s := range v.lapsed {
+			s.lapsed.Store(true)
+			s.jobs.markKilled()
+			s.session.Cut()
+			s.order(killRequest(wire.StopLapsed, ""))
+		}
+		v.record("killed: " + why)
+	case freeze:
+		v.freeze(why)
 	case stopSandboxes:
 		v.record("ended: " + why)
 		v.stop(why)
@@ -202,7 +215,7 @@ func (v *supervisor) act(do action, why string) {
 }
 
 // freeze yields to a later call, which may have brought a new token. The next round looks again.
-func (v *supervisor) freeze(why string, killFirst bool) {
+func (v *supervisor) freeze(why string) {
 	v.signalling.Lock()
 	defer v.signalling.Unlock()
 	v.mu.Lock()
@@ -215,9 +228,6 @@ func (v *supervisor) freeze(why string, killFirst bool) {
 		return
 	}
 	v.cutConnections()
-	if killFirst {
-		v.broadcast(killRequest(wire.StopLapsed, ""))
-	}
 	v.broadcast(wire.Request{Op: wire.OpFreeze})
 	v.record("frozen: " + why)
 }

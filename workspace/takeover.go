@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
+	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
 // handle is what a successor needs to take over a guest.
@@ -82,22 +84,46 @@ func (c *Call) takeOver(ctx context.Context) *liveSandbox {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
+	// What the last holder saved in a home that this replica has too is a state that its guest once had.
+	same := left.Workspace == w.id() && w.resumed
+	stored := c.storedReviews(left, same)
 	s, err := c.attach(ctx, left)
 	if err != nil {
 		m.Log.Info().Err(err).Msg("a sandbox could not be taken over")
-		lost := liveSandbox{shape: shape{onDisk: left.Workspace == w.id() && w.resumed}}
-		w.tell(lost.lossNotice("the replica that held it was lost"))
+		const reason = "the replica that held it was lost"
+		if same {
+			w.tell((&liveSandbox{shape: shape{onDisk: left.OnDisk}}).lossNotice(reason))
+		} else {
+			w.tell("the sandbox ended because " + reason + "; its variables and jobs were lost, and its files, packages and unapplied changes " +
+				"stayed in that replica's home as the workspace " + left.Workspace + ", so calls now go to a different one; your checkpoints can be restored")
+		}
 		return nil
 	}
 	s.resume(left)
-	if err := s.adoptReviews(); err != nil {
+	if err := s.adoptReviews(stored); err != nil {
 		s.mirrors.reviews, s.outOfDate = nil, true
-		w.tell("unapplied changes in review mounts were lost with the replica that held them: " + err.Error())
+		lost := "unapplied changes in review mounts were"
+		if same {
+			lost = "any changes in review mounts since the last that were saved here were"
+		}
+		w.tell(lost + " lost with the replica that held them: " + err.Error())
 	}
 	if _, err := s.pull(ctx); err != nil {
 		m.failed("saving the files of a sandbox that was taken over", err)
 	}
 	return s
+}
+
+// storedReviews gives the fingerprint of each review copy as the last holder left it, before it follows the host.
+func (c *Call) storedReviews(left *handle, same bool) map[string]string {
+	prints, then := map[string]string{}, c.scopeThen(left.Shape)
+	for _, name := range then.ReviewMounts() {
+		source := view.WorkOf(c.workspace.folder.Review(realPath(then.Mounts[name].Path)))
+		if copied := mountMirror(sandbox.Mount{Source: source}); same && copied.Adopt() == nil {
+			prints[path.Join(wire.Workspace, name)] = copied.Fingerprint()
+		}
+	}
+	return prints
 }
 
 // scopeThen is the scope with the mounts that a sandbox was made with, which may no longer be the caller's.
@@ -184,12 +210,12 @@ func (s *liveSandbox) resume(left *handle) {
 
 // adoptReviews has this replica's review copies follow the sandbox's own. That is safe only while the host's folder
 // is as it was when the sandbox began: otherwise the user's edits would pass for the agent's undoing them.
-func (s *liveSandbox) adoptReviews() error {
+func (s *liveSandbox) adoptReviews(stored map[string]string) error {
 	for _, review := range s.mirrors.reviews {
 		if err := review.Adopt(); err != nil {
 			return err
 		}
-		if review.Fingerprint() != s.mirrors.origins[review.Target] {
+		if now := review.Fingerprint(); now != s.mirrors.origins[review.Target] && now != stored[review.Target] {
 			return errors.New("the folder behind " + review.Target + " has changed since the sandbox began")
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/glovebox-mcp/glovebox/internal/store"
 	"github.com/glovebox-mcp/glovebox/internal/tree"
 	"github.com/glovebox-mcp/glovebox/sandbox"
 	"github.com/glovebox-mcp/glovebox/workspace/storage"
@@ -26,6 +25,7 @@ type tenant struct {
 	choosing sync.Mutex
 	kept     atomic.Int64 // its workspaces on disk
 	closed   atomic.Int64 // the bytes of those that are not open here
+	saved    atomic.Int64 // the bytes of its checkpoints, less the spares
 
 	// These are guarded by the manager's lock.
 	open      map[*Workspace]bool
@@ -69,7 +69,7 @@ func (m *Manager) openOf(t *tenant) []*Workspace {
 
 // quotaLeft is how much more a tenant's workspaces may take, by their last measurements.
 func (m *Manager) quotaLeft(t *tenant) int64 {
-	left := int64(m.Config.Storage.Quota) - t.closed.Load()
+	left := int64(m.Config.Storage.Quota) - t.closed.Load() - t.saved.Load()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for w := range t.open {
@@ -115,16 +115,38 @@ func (c *Call) Room(ctx context.Context) (int64, error) {
 	return c.roomBesideStore() - stored, err
 }
 
-func (c *Call) storeCaller() store.Caller {
-	if c.SelfSigned {
-		return store.Caller{Issuer: "glovebox", Subject: "local"}
+// recountTenant finds what another server, the operator or time has freed.
+func (w *Workspace) recountTenant() {
+	w.mu.Lock()
+	caller := w.last.Caller
+	w.mu.Unlock()
+	_, err := w.manager.records(w.tenant)
+	w.manager.failed("counting a caller's workspaces", err)
+	w.countCheckpoints(w.manager.ctx, caller)
+}
+
+func (c *Call) countCheckpoints(ctx context.Context) {
+	c.workspace.countCheckpoints(context.WithoutCancel(ctx), c.Caller)
+}
+
+func (w *Workspace) countCheckpoints(ctx context.Context, caller Caller) {
+	all, err := w.manager.Store.Checkpoints(ctx, caller.storeCaller())
+	if err != nil {
+		w.manager.failed("counting a caller's checkpoints", err)
+		return
 	}
-	return store.CallerOf(c.Authority)
+	var bytes int64
+	for _, saved := range all {
+		if !isSpare(saved) {
+			bytes += saved.Size
+		}
+	}
+	w.tenant.saved.Store(bytes)
 }
 
 func (c *Call) roomBesideStore() int64 {
 	m := c.workspace.manager
-	room := m.quotaLeft(c.workspace.tenant)
+	room := m.quotaLeft(c.workspace.tenant) + c.workspace.tenant.saved.Load()
 	if m.Remote {
 		_ = tree.Walk(c.ExportDir(), func(entry tree.Entry) error {
 			room -= entry.Size()

@@ -18,7 +18,7 @@ type Workspace struct {
 	chosen, closed chan struct{}
 	folder         *storage.Folder
 	resumed        bool
-	disk           disk
+	disk           meter
 	// signalling orders a freeze and a thaw, which must not wait for the turn.
 	signalling sync.Mutex
 

@@ -40,7 +40,7 @@ func pack(request *wire.File, w io.Writer) error {
 				return nil
 			case errors.Is(err, unix.ENOTDIR) && !request.Follow:
 				return nil
-			case errors.Is(err, fs.ErrPermission) && request.Outline:
+			case request.Outline && (errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENAMETOOLONG)):
 				return archive.WriteHeader(&tar.Header{Name: name[1:], Typeflag: tar.TypeDir, PAXRecords: map[string]string{wire.OutlineUnread: "1"}})
 			case err != nil:
 				return err

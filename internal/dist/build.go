@@ -56,7 +56,7 @@ func papers(p platform) ([]file, error) {
 	}
 	files := []file{{"THIRD_PARTY_NOTICES", 0o644, notices}}
 	pages, _ := filepath.Glob("docs/*.*")
-	for _, name := range append(pages, "LICENSE", "README.md") {
+	for _, name := range append(pages, "CHANGELOG.md", "LICENSE", "README.md") {
 		content, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err

@@ -13,8 +13,10 @@ import (
 // deepest bounds the descriptors that a walk holds.
 const deepest = 512
 
-// ErrTooDeep ends a walk that passed over some folders.
-var ErrTooDeep = errors.New("folders are nested more than 512 deep")
+// TooDeep is the error of a walk that passed over folders, and saw all the rest. It names the first 1,000.
+type TooDeep struct{ Paths []string }
+
+func (*TooDeep) Error() string { return "folders are nested more than 512 deep" }
 
 // Entry is one file, folder or link.
 type Entry struct {
@@ -30,6 +32,16 @@ func Walk(dir string, visit func(Entry) error) error {
 	return w.top(dir)
 }
 
+// WalkIn is Walk for a folder in root, whose name starts each path. It counts as lying at that depth.
+func WalkIn(root *os.Root, name string, depth int, visit func(Entry) error) error {
+	info, err := root.Lstat(name)
+	if err != nil || !info.IsDir() {
+		return unlessMoved(err)
+	}
+	w := walk{visit: visit, rights: 0o500}
+	return w.result(w.enter(Entry{info, name, root}, depth))
+}
+
 // Remove is os.RemoveAll, also for read-only folders such as a module cache.
 func Remove(dir string) error {
 	if os.RemoveAll(dir) == nil {
@@ -43,7 +55,7 @@ func Remove(dir string) error {
 type walk struct {
 	visit   func(Entry) error
 	rights  fs.FileMode
-	tooDeep error
+	tooDeep TooDeep
 }
 
 func (w *walk) top(dir string) error {
@@ -61,10 +73,14 @@ func (w *walk) top(dir string) error {
 		return err
 	}
 	defer root.Close()
-	if err := w.folder(root, ".", 1); err != nil {
-		return err
+	return w.result(w.folder(root, ".", 1))
+}
+
+func (w *walk) result(err error) error {
+	if err == nil && len(w.tooDeep.Paths) > 0 {
+		return &w.tooDeep
 	}
-	return w.tooDeep
+	return err
 }
 
 func (w *walk) shutOut(info fs.FileInfo) bool {
@@ -99,7 +115,9 @@ func (w *walk) folder(root *os.Root, name string, depth int) error {
 
 func (w *walk) enter(entry Entry, depth int) error {
 	if depth == deepest {
-		w.tooDeep = ErrTooDeep
+		if len(w.tooDeep.Paths) < 1000 {
+			w.tooDeep.Paths = append(w.tooDeep.Paths, entry.Path)
+		}
 		return nil
 	}
 	if w.shutOut(entry) {

@@ -40,7 +40,7 @@ const (
 	OpFilled Op = "filled"
 	// OpChanges asks at or below which paths files may have changed since it was last sent.
 	OpChanges Op = "changes"
-	// OpUnlinked asks how many bytes of disk are held by files that are open and have no name.
+	// OpUnlinked asks how many bytes of disk are held by files that are open or mapped, and have no name.
 	OpUnlinked Op = "unlinked"
 )
 
@@ -81,6 +81,7 @@ type Reply struct {
 	Count   int64    `json:",omitempty"` // bytes written, replacements made, or a process id
 	Created bool     `json:",omitempty"`
 	Paths   []string `json:",omitempty"`
+	Hidden  bool     `json:",omitempty"` // a process holds files whose size can't be told
 }
 
 // Event opens a stream from the guest: a proxy connection, word that OpChanges has news, or else a tripwire.
@@ -102,6 +103,7 @@ type Setup struct {
 	Interpreters map[string][]string
 	Warm         string // the interpreter to start ahead of its first call
 	Mounts       []string
+	Stored       []string // the folders that are in Glovebox's home on the host
 	Sensitive    []string // folders whose opens are recorded
 	NoSetuid     bool     // a mount reaches the host's disk
 	Limits       Limits

@@ -33,6 +33,7 @@ type Mirror struct {
 	whole   bool             // the next pull must look at everything
 	// Of the agreed files: their length, which they take on the host, and what they take in the sandbox.
 	length, used int64
+	nameBytes    int
 }
 
 // version is what tells two states of a path apart.
@@ -70,12 +71,14 @@ func (m *Mirror) agree(name string, e entry) {
 	m.agreed[name] = e
 	m.length += max(e.size, leastOnDisk)
 	m.used += e.used
+	m.nameBytes += len(name) + len(e.link)
 }
 
 func (m *Mirror) forget(name string) {
 	if e, known := m.agreed[name]; known {
 		m.length -= max(e.size, leastOnDisk)
 		m.used -= e.used
+		m.nameBytes -= len(name) + len(e.link)
 		delete(m.agreed, name)
 	}
 }

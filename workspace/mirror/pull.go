@@ -99,8 +99,10 @@ func (m *Mirror) tops(changed []string) map[string]bool {
 	return tops
 }
 
-// valid is fs.ValidPath for names that need not be UTF-8.
-func valid(name string) bool { return name != "." && fs.ValidPath(strings.ToValidUTF8(name, "?")) }
+// valid is fs.ValidPath for names that need not be UTF-8, within the bounds.
+func valid(name string) bool {
+	return name != "." && len(name) <= longestName && strings.Count(name, "/") <= deepest && fs.ValidPath(strings.ToValidUTF8(name, "?"))
+}
 
 // nameable gives the nearest path that a request can spell.
 func nameable(name string) string {
@@ -135,7 +137,10 @@ func (p *pull) inFolders(name string) bool {
 
 func (p *pull) list(ctx context.Context) error {
 	return p.read(ctx, slices.Collect(maps.Keys(p.tops)), true, func(name string, h *tar.Header, _ io.Reader) error {
-		if h.PAXRecords[wire.OutlineUnread] != "" {
+		if !below(name, p.tops) {
+			return nil
+		}
+		if h.PAXRecords[wire.OutlineUnread] != "" || strings.Count(name, "/") == deepest && h.Typeflag == tar.TypeDir {
 			p.shut[name] = true
 			p.left.Unreadable = append(p.left.Unreadable, path.Join(p.Target, name))
 		}
@@ -191,21 +196,23 @@ func (p *pull) choose() []string {
 	}
 	slices.SortFunc(changed, func(a, b string) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b)) })
 	p.unsaved = map[string]entry{}
-	entries := len(p.agreed)
+	entries, nameBytes := len(p.agreed), p.nameBytes
 	for _, name := range changed {
 		e := p.now[name]
 		growth := max(e.size, leastOnDisk)
-		if before, had := p.agreed[name]; had {
+		before, had := p.agreed[name]
+		if nameBytes += len(e.link) - len(before.link); had {
 			growth -= max(before.size, leastOnDisk)
 		} else {
-			entries++
+			entries, nameBytes = entries+1, nameBytes+len(name)
 		}
+		tooMany := entries > mostEntries || nameBytes > mostNameBytes
 		switch {
-		case p.root == nil && entries <= mostEntries:
+		case p.root == nil && !tooMany:
 			p.agree(name, e)
 		case p.shut[name]:
 			p.unsaved[name] = e
-		case growth > max(p.room, 0) || entries > mostEntries:
+		case growth > max(p.room, 0) || tooMany:
 			p.unsaved[name] = e
 			p.left.TooLarge = append(p.left.TooLarge, path.Join(p.Target, name))
 		default:

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	mostEntries   = 500_000
-	mostNameBytes = 64 << 20
+	mostEntries          = 500_000
+	mostNameBytes        = 64 << 20
+	longestName, deepest = 4096 + 256, 128
 	// partial is where a file arrives. What is cut short must not land, or it would pass for the host's change.
 	partial = ".glovebox-arriving"
 )
@@ -53,7 +54,7 @@ func (p *pull) read(ctx context.Context, names []string, outline bool, visit fun
 		known := header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink
 		if inside && name == "" {
 			err = visit(".", header, archive)
-		} else if inside && known && valid(name) && name != partial && !p.excepts(name) {
+		} else if inside && known && len(header.Linkname) <= longestName && valid(name) && name != partial && !p.excepts(name) {
 			err = visit(name, header, archive)
 		}
 		if err != nil {

@@ -31,9 +31,12 @@ func (f *Folder) Expire() (kept bool, err error) {
 }
 
 func (f *Folder) settle(known []view.Pending) (kept bool, err error) {
+	if _, err := f.FinishReset(); err != nil {
+		return true, err
+	}
 	r := f.Record()
-	contents := Contents{Reviews: f.reviews(known)}
 	expired := time.Now().After(r.Expires)
+	contents := Contents{Reviews: f.reviews(known), Restoring: f.Unfinished() != nil && !expired}
 	if expired {
 		contents.Reviews = slices.DeleteFunc(contents.Reviews, func(p view.Pending) bool { return !p.Undelivered() })
 		if err := f.keepOnly(contents.Reviews); err != nil {
@@ -41,11 +44,13 @@ func (f *Folder) settle(known []view.Pending) (kept bool, err error) {
 		}
 	}
 	contents.Files = f.holdsFiles(r.Placed)
-	if contents.Empty() && (expired || len(r.Jobs) == 0 && r.Restoring == nil) {
+	if contents.Empty() && (expired || len(r.Jobs) == 0) {
 		return false, f.Remove()
 	}
-	size, _ := f.Measure() // what can't be walked is measured again by the next sandbox
-	contents.Bytes = size.Total
+	size, err := f.Measure()
+	if contents.Bytes = size.Total; err != nil {
+		contents.Bytes = max(size.Total, r.Contents.Bytes)
+	}
 	return true, f.Save(func(r *Record) { r.Settled, r.Contents = true, contents })
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -33,7 +34,8 @@ var (
 // Folder is a workspace that this process holds. It is safe for concurrent use.
 type Folder struct {
 	Stored
-	server string
+	server  string
+	journal atomic.Pointer[Journal]
 
 	mu     sync.Mutex
 	record Record
@@ -74,6 +76,7 @@ func (h Home) Claim(ctx context.Context, r Record, server string) (*Folder, erro
 		return nil, errors.Join(err, lock.Close())
 	}
 	f.lock = lock
+	f.journal.Store(f.Stored.Unfinished())
 	f.announce()
 	return f, nil
 }
@@ -85,6 +88,13 @@ func (f *Folder) announce() { _ = os.WriteFile(f.path(serverFile), []byte(f.serv
 func (f *Folder) Leaving() {
 	if f.OnDisk() {
 		_ = os.Remove(f.path(serverFile))
+	}
+}
+
+// Touch notes a call, for less than a Save costs. After a crash it tells which workspace was used last.
+func (f *Folder) Touch(now time.Time) {
+	if f.OnDisk() {
+		_ = os.Chtimes(f.path(lockFile), now, now)
 	}
 }
 

@@ -12,26 +12,10 @@ import (
 )
 
 const (
-	// leastOnDisk is what an entry counts as, so that empty files can't use up the disk's inodes for nothing.
-	leastOnDisk = 4 << 10
+	// LeastOnDisk is what an entry counts as, so that empty files can't use up the disk's inodes for nothing.
+	LeastOnDisk = 4 << 10
 	largeFile   = 1 << 20
-	mostReserve = 128 << 20
 )
-
-// Room is the free space on a folder's disk, less a reserve that no workspace may take. It may be negative.
-func Room(dir string) int64 {
-	free, size, err := diskSpace(dir)
-	if err != nil || size == 0 {
-		return 1 << 60
-	}
-	return int64(min(free, 1<<60)) - int64(min(size/16, mostReserve))
-}
-
-// Full reports whether even the reserve has gone from a folder's disk.
-func Full(dir string) bool {
-	free, size, err := diskSpace(dir)
-	return err == nil && size > 0 && free < 1<<20
-}
 
 type facts struct {
 	id      fileID
@@ -50,6 +34,7 @@ type large struct {
 type Size struct {
 	Own, Total int64
 	Changed    time.Time // when anything in it last was
+	Lifted     []string  // the new names of folders that lay too deep
 	large      map[fileID]large
 }
 
@@ -70,9 +55,9 @@ func (s Stored) Measure() (Size, error) {
 			}
 			counted[f.id] = true
 		}
-		size.Total += max(f.bytes, leastOnDisk)
+		size.Total += max(f.bytes, LeastOnDisk)
 		if strings.HasPrefix(entry.Path, ownDir+"/") {
-			size.Own += max(f.bytes, leastOnDisk)
+			size.Own += max(f.bytes, LeastOnDisk)
 		}
 		if f.bytes >= largeFile && entry.Mode().IsRegular() {
 			size.large[f.id] = large{f, entry.Path, entry.Size()}

@@ -3,8 +3,9 @@
 // A workspace is the folder HOME/tenants/TENANT/workspaces/ID:
 //
 //	workspace.json   its Record; without one the folder counts for nothing
-//	lock             held by the one process that may change it
+//	lock             held by the one process that may change it; its time is that of the last call
 //	server           the id of the server that is using it, if one is
+//	journal          the restore or reset that is under way, if one is
 //	own/             files, home and tmp: the sandbox's /workspace, home and /tmp
 //	review/DIGEST    the review copy of a folder, by its real path
 //	private/DIGEST   a private folder
@@ -72,8 +73,6 @@ type Record struct {
 	Jobs []Job `json:"jobs,omitempty"`
 	// Placed lists what was put in own for the last sandbox, and is not the agent's: mount points and decoys.
 	Placed []string `json:"placed,omitempty"`
-	// Restoring is set while a restore is being put in place.
-	Restoring *Source `json:"restoring,omitempty"`
 
 	// Settled says that no server has used it since Contents were taken.
 	Settled  bool     `json:"settled,omitempty"`
@@ -89,24 +88,20 @@ type Job struct {
 	Server string `json:"server"`
 }
 
-// Source is what a restore reads: a checkpoint, or else another workspace.
-type Source struct {
-	Checkpoint string `json:"checkpoint,omitempty"`
-	Workspace  string `json:"workspace,omitempty"`
-}
-
 // Contents is what a workspace holds.
 type Contents struct {
 	Bytes   int64          `json:"bytes"`
 	Files   bool           `json:"files"` // in /workspace, the home or a private folder
 	Reviews []view.Pending `json:"reviews,omitempty"`
+	// Restoring is set when a restore was cut short, and the rest may describe a mix of before and after.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 // Undelivered reports whether any of it never expires.
 func (c Contents) Undelivered() bool { return slices.ContainsFunc(c.Reviews, view.Pending.Undelivered) }
 
 // Empty reports whether there is nothing to keep.
-func (c Contents) Empty() bool { return !c.Files && len(c.Reviews) == 0 }
+func (c Contents) Empty() bool { return !c.Files && len(c.Reviews) == 0 && !c.Restoring }
 
 // Home is the folder that holds all of Glovebox's state.
 type Home string
@@ -149,8 +144,9 @@ func (h Home) Records(tenant string) ([]Record, error) {
 		if errors.Is(readErr, fs.ErrNotExist) {
 			continue
 		}
-		err = errors.Join(err, readErr)
-		records = append(records, r)
+		if err = errors.Join(err, readErr); readErr == nil {
+			records = append(records, r)
+		}
 	}
 	slices.SortFunc(records, func(a, b Record) int { return b.LastUsed.Compare(a.LastUsed) })
 	return records, err
@@ -164,6 +160,9 @@ func (h Home) read(tenant, id string) (Record, error) {
 	r := Record{ID: id, Tenant: tenant}
 	if err := json.Unmarshal(content, &r); err != nil {
 		return Record{ID: id, Tenant: tenant, Damage: "its record is damaged: " + err.Error()}, nil
+	}
+	if info, err := os.Stat(filepath.Join(h.dir(tenant, id), lockFile)); err == nil && !r.Settled && info.ModTime().After(r.LastUsed) {
+		r.LastUsed = info.ModTime()
 	}
 	if r.Version != recordVersion {
 		r.Damage = "a newer Glovebox made it"

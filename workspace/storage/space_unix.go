@@ -4,8 +4,8 @@ package storage
 
 import "golang.org/x/sys/unix"
 
-func diskSpace(dir string) (free, size uint64, err error) {
+func diskSpace(dir string) (free, size, inodes uint64, err error) {
 	var disk unix.Statfs_t
 	err = unix.Statfs(dir, &disk)
-	return disk.Bavail * uint64(disk.Bsize), disk.Blocks * uint64(disk.Bsize), err
+	return disk.Bavail * uint64(disk.Bsize), disk.Blocks * uint64(disk.Bsize), disk.Ffree, err
 }

@@ -2,10 +2,10 @@ package storage
 
 import "golang.org/x/sys/windows"
 
-func diskSpace(dir string) (free, size uint64, err error) {
+func diskSpace(dir string) (free, size, inodes uint64, err error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err == nil {
 		err = windows.GetDiskFreeSpaceEx(name, &free, &size, nil)
 	}
-	return free, size, err
+	return free, size, 0, err
 }

@@ -43,7 +43,14 @@ func (h Home) Contents(r Record) Contents {
 		return r.Contents
 	}
 	s := h.Stored(r)
-	return Contents{Bytes: r.Contents.Bytes, Files: s.holdsFiles(r.Placed), Reviews: s.reviews(nil)}
+	contents := Contents{Bytes: r.Contents.Bytes, Files: s.holdsFiles(r.Placed), Reviews: s.reviews(nil)}
+	if j := s.Unfinished(); j != nil && j.Reset {
+		contents.Files = false
+		contents.Reviews = slices.DeleteFunc(contents.Reviews, func(p view.Pending) bool { return slices.Contains(j.Folders, p.Folder) })
+	} else {
+		contents.Restoring = j != nil
+	}
+	return contents
 }
 
 func (s Stored) reviews(known []view.Pending) []view.Pending {
@@ -111,7 +118,7 @@ func (s Stored) WalkFiles(placed []string, visit func(tree.Entry) error) error {
 func (s Stored) CountFiles(placed []string, most int64) (count int, bytes int64) {
 	err := s.WalkFiles(placed, func(entry tree.Entry) error {
 		count++
-		if bytes += max(entry.Size(), leastOnDisk); bytes > most {
+		if bytes += max(entry.Size(), LeastOnDisk); bytes > most {
 			return errFound
 		}
 		return nil

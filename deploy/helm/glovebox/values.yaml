@@ -18,6 +18,7 @@ config:
   sandbox:
     image: "" # required
     pool: 2
+    limits: {disk: 2GiB} # files beyond the quota could not be saved
   storage:
     quota: 2GiB # for each subject's workspaces and checkpoints; keep it well below homeSize
 
