@@ -3,11 +3,12 @@ export GOFLAGS += -trimpath -buildvcs=false
 export CGO_ENABLED = 0
 
 BENCH ?= .
+PACKAGES ?= ./...
 WORK ?= /var/tmp/glovebox-ci
 TSC = e2e/node/node_modules/.bin/tsc
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci internal/dist) sandbox/drivers/driver.sh
 
-.PHONY: build test test-console test-kube test-microvm soak bench fuzz lint cross docs dist clean
+.PHONY: build test test-short cover test-console test-kube test-microvm soak bench fuzz lint cross docs dist clean
 
 build:
 	go build -o bin/glovebox ./cmd/glovebox
@@ -15,6 +16,27 @@ build:
 # The test cache can't see the source of the binary that the end-to-end tests build, so it is off.
 test:
 	CGO_ENABLED=1 go test -race -count 1 -timeout 20m -parallel 4 ./...
+
+test-short:
+	go test -short ./...
+
+# The host's code is what the binary links. -exec sends the counters of a test's own child processes to the same place.
+cover:
+	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
+	host=$$(go list -deps -f '{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}' ./cmd/glovebox | paste -sd,); \
+	GLOVEBOX_TEST_COVER=$$dir go test -count 1 -timeout 30m -parallel 4 -covermode atomic -coverpkg "$$host" \
+		-exec "env GOCOVERDIR=$$dir" $(PACKAGES) -args -test.gocoverdir="$$dir" >"$$dir/log" 2>&1 || failed=1; \
+	sed -E 's/\s*coverage: .*//' "$$dir/log"; \
+	mkdir -p bin; \
+	go tool covdata textfmt -i "$$(find "$$dir" -type d | paste -sd,)" -pkg "$$host" -o bin/cover.out; \
+	awk -v module="$$(go list -m)/" '$(COVER_TABLE)' bin/cover.out; \
+	exit $${failed:-0}
+
+COVER_TABLE = NR > 1 { p = substr($$1, length(module) + 1); sub("/[^/]*$$", "", p); n = $$3 ? $$2 : 0; \
+		all[p] += $$2; run[p] += n; total += $$2; covered += n } \
+	END { row = "%5.1f%% of %5d statements  %s\n"; \
+		for (p in all) if (all[p]) printf row, 100 * run[p] / all[p], all[p], p | "sort -k 5"; \
+		close("sort -k 5"); printf row, 100 * covered / total, total, "in all" }
 
 test-console:
 	go test -count 1 ./server/console ./e2e/console

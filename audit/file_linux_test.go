@@ -35,6 +35,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 // onSmallDisks runs a test on file systems of 32 MiB.
 func onSmallDisks(t *testing.T, test func(t *testing.T, disk string)) {
+	if testing.Short() {
+		t.Skip("-short leaves out tests that mount a disk")
+	}
 	for name, mount := range map[string]func(disk string) error{
 		"tmpfs": func(disk string) error { return syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=32m") },
 		"ext4": func(disk string) error {

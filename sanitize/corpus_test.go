@@ -76,6 +76,9 @@ func hasControl(line string) bool {
 }
 
 func TestStandardLibrariesChangeOnlyInKeysAndControls(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the large corpora")
+	}
 	s := newSanitizer(t, Options{})
 	check := func(t *testing.T, root, extension string) {
 		var files, size, changed, keyLines, controlLines int

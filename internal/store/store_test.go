@@ -40,6 +40,9 @@ func newDatabase(t testing.TB, kind string) *database {
 	if kind == "sqlite" {
 		return d
 	}
+	if testing.Short() {
+		t.Skip("-short leaves out PostgreSQL")
+	}
 	dsn := os.Getenv("GLOVEBOX_TEST_POSTGRES")
 	if dsn == "" {
 		const why = "GLOVEBOX_TEST_POSTGRES is not set; `.ci/postgres start DIR` prints a value for it"

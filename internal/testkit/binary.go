@@ -45,6 +45,8 @@ func build(name, cgo string, flags ...string) (string, error) {
 var (
 	plainBinary = sync.OnceValues(func() (string, error) { return build("glovebox", "0") })
 	racedBinary = sync.OnceValues(func() (string, error) { return build("glovebox-race", "1", "-race") })
+	// The mode is that of `make cover`, as counters of different modes can't be merged.
+	coveredBinary = sync.OnceValues(func() (string, error) { return build("glovebox-cover", "0", "-cover", "-covermode=atomic") })
 )
 
 // Binary is the program under test.
@@ -52,13 +54,43 @@ func Binary(t testing.TB) string { return binaryFor(t, Native) }
 
 func binaryFor(t testing.TB, on Target) string {
 	t.Helper()
+	skipIfShort(t)
 	built := plainBinary
-	if info, ok := debug.ReadBuildInfo(); on.Race && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if coverageDir() != "" {
+		built = coveredBinary
+	} else if info, ok := debug.ReadBuildInfo(); on.Race && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		built = racedBinary
 	}
 	path, err := built()
 	Check(t, err)
 	return path
+}
+
+// coverageDir is where `make cover` gathers counters.
+func coverageDir() string { return os.Getenv("GLOVEBOX_TEST_COVER") }
+
+// gatherCoverage gives a folder that the target's user can write counters to. They are handed in after the
+// test's servers have ended.
+func gatherCoverage(t testing.TB, on Target) string {
+	dir, err := os.MkdirTemp("", "gbx-cover-")
+	Check(t, err)
+	t.Cleanup(func() {
+		defer os.RemoveAll(dir)
+		gathered, err := os.MkdirTemp(coverageDir(), "host-")
+		Check(t, err)
+		// The pattern leaves out what a killed program had only begun to write.
+		files, err := filepath.Glob(filepath.Join(dir, "cov*"))
+		Check(t, err)
+		for _, file := range files {
+			content, err := os.ReadFile(file)
+			Check(t, err)
+			Check(t, os.WriteFile(filepath.Join(gathered, filepath.Base(file)), content, 0o600))
+		}
+	})
+	if on.AsUser {
+		Check(t, os.Chown(dir, ordinaryUser, ordinaryUser))
+	}
+	return dir
 }
 
 // seedGuest spares each home the guest's build.

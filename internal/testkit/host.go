@@ -44,6 +44,9 @@ func NewHost(t testing.TB, on Target) *Host {
 	h.Env = []string{"HOME=" + dir, "GLOVEBOX_HOME=" + h.Home, "PATH=" + SystemPath, "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 		"DOCKER_HOST=" + cmp.Or(DockerHost(), "unix://"+filepath.Join(dir, "no-daemon.sock")),
 		"KUBECONFIG=" + cmp.Or(os.Getenv("GLOVEBOX_TEST_KUBECONFIG"), filepath.Join(dir, "no-cluster"))}
+	if coverageDir() != "" {
+		h.Env = append(h.Env, "GOCOVERDIR="+gatherCoverage(t, on))
+	}
 	seedGuest(t, h.Home)
 	h.Configure("")
 	return h

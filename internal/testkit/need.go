@@ -9,13 +9,22 @@ import (
 	"time"
 )
 
-// Need skips a test whose component is missing, or fails it when GLOVEBOX_TEST_REQUIRE is all.
+// Need skips a test whose component is missing, or fails it when GLOVEBOX_TEST_REQUIRE is all. With -short it
+// always skips, so that the quick tier is the same on every machine.
 func Need(t testing.TB, present bool, what string) {
 	t.Helper()
+	skipIfShort(t)
 	if !present && os.Getenv("GLOVEBOX_TEST_REQUIRE") == "all" {
 		t.Fatal("this test needs " + what)
 	} else if !present {
 		t.Skip("this test needs " + what)
+	}
+}
+
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out tests that need the built binary or another component")
 	}
 }
 

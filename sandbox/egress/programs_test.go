@@ -34,6 +34,9 @@ func (r *rig) run(t *testing.T, program string, args ...string) string {
 }
 
 func TestRealPrograms(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out other programs")
+	}
 	r := newRig(t, Options{Secrets: []Secret{token}}, "a.test", "api.test")
 	r.web(func(w http.ResponseWriter, q *http.Request) {
 		_, password, _ := q.BasicAuth()
