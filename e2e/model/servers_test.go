@@ -96,7 +96,9 @@ func (w *world) bury(s *server) {
 // killDuring kills a server in the middle of a call, which is a restore as often as not.
 func (w *world) killDuring(s *server) {
 	a, restores := w.anyRestore(s)
-	if !restores || w.oneIn(2) {
+	if w.oneIn(6) {
+		a = w.reset(s)
+	} else if !restores || w.oneIn(3) {
 		a = w.anyAction(s)
 	}
 	delay := time.Duration(w.random.IntN(1<<(8+w.random.IntN(9)))) * time.Microsecond
