@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -40,11 +39,10 @@ func BenchmarkRepeat(b *testing.B) {
 func BenchmarkFreshFromThePool(b *testing.B) {
 	onBoth(b, func(b *testing.B, on testkit.Target) {
 		h := testkit.NewHost(b, on)
-		h.Configure("sandbox: {pool: 2}\ntelemetry: {metrics: '127.0.0.1:0'}")
-		c := testkit.StartLight(b, h.Command("serve"))
-		metrics := "http://" + regexp.MustCompile(`"metrics":"([^"]+)"`).FindStringSubmatch(c.Server.Stderr.(*testkit.Log).String())[1] + "/metrics"
+		c, holds := pooledServer(b, h)
+		c.Expect("run_code", freshOne, "1\n")
 		filled := func() {
-			testkit.Eventually(b, time.Minute, "the pool is full", func() bool { return testkit.Metric(b, metrics, "sandbox_pool_ready") == 2 })
+			holds(4) // two on disk, and two in memory for fresh calls
 			time.Sleep(50 * time.Millisecond)
 		}
 		python, container := barePython(b, h), dockerRun(b, h)

@@ -56,15 +56,16 @@ func (c *Call) saveBefore(ctx context.Context, act string) (Dropped, error) {
 		owner += spareSuffix
 	}
 	name := "before-" + act + "-" + strings.ToLower(rand.Text()[:4])
+	freed := w.countNow().Total
 	err := c.mayStore("checkpoints")
 	if err == nil && bytes <= largestAutomatic && c.wantedShape().onDisk {
 		content.files = func(archive io.Writer) error { return w.folder.PackFiles(placed, archive) }
-		_, err = c.store(ctx, owner, name, content)
+		_, err = c.store(ctx, owner, name, content, freed)
 		dropped.FilesSaved = err == nil
 	}
 	if !dropped.FilesSaved && len(dropped.Changes) > 0 && !c.Withheld {
 		content.files = nil
-		_, err = c.store(ctx, owner, name, content)
+		_, err = c.store(ctx, owner, name, content, freed)
 	}
 	if err == nil && (dropped.FilesSaved || len(dropped.Changes) > 0) {
 		dropped.Checkpoint = name

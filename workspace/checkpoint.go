@@ -103,7 +103,8 @@ type overQuota struct{ *Refusal }
 
 func (q overQuota) Unwrap() error { return q.Refusal }
 
-func (c *Call) store(ctx context.Context, owner, name string, content *saving) (store.Checkpoint, error) {
+// store saves a checkpoint within the quota, counting on freed bytes that are about to go.
+func (c *Call) store(ctx context.Context, owner, name string, content *saving, freed int64) (store.Checkpoint, error) {
 	m := c.workspace.manager
 	reader, done := piped(func(w io.Writer) error {
 		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
@@ -112,7 +113,7 @@ func (c *Call) store(ctx context.Context, owner, name string, content *saving) (
 		}
 		return zipped.Close()
 	})
-	quota, onHost := c.roomBesideStore(), c.workspace.hostLeft()
+	quota, onHost := c.roomBesideStore()+freed, c.workspace.hostLeft()
 	if !m.Store.Shared() {
 		reader = &boundedReader{reader, onHost, &sandbox.Failure{Message: "there is no room for the checkpoint", Limit: LimitHostDisk}}
 	}
@@ -143,15 +144,16 @@ func (c *Call) Checkpoint(ctx context.Context, name string) (store.Checkpoint, e
 	if err != nil {
 		return store.Checkpoint{}, c.explain(err)
 	}
+	w.countNow()
 	content := c.ownReviews()
 	content.files = func(archive io.Writer) error {
 		// Files can be sparse, and a guest can lie, so the archive is bounded here.
 		return s.pack(ctx, &Bounded{W: archive, Room: 2*int64(c.Scope.Limits.Disk) + 1<<20})
 	}
-	saved, err := c.store(ctx, c.checkpointOwner(), name, content)
+	saved, err := c.store(ctx, c.checkpointOwner(), name, content, 0)
 	if _, full := errors.AsType[overQuota](err); full && c.removeSpares(ctx, 0, 0) > 0 {
 		w.tell("automatic checkpoints that held only files were removed, to make room")
-		saved, err = c.store(ctx, c.checkpointOwner(), name, content)
+		saved, err = c.store(ctx, c.checkpointOwner(), name, content, 0)
 	}
 	c.countCheckpoints(ctx)
 	if err == nil && content.lostGit {

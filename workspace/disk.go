@@ -47,11 +47,8 @@ func (s *liveSandbox) watchDisk() {
 		d.mu.Lock()
 		b, since, took := s.look(), time.Since(d.measured), time.Duration(d.took.Load())
 		routine := since > max(5*time.Second, 20*took) && (busy || lastUsed.After(d.measured) || d.moved() && since > time.Minute)
-		switch {
-		case d.mayBeOver(b) && since > took, pause > 0 && (routine || d.stale.Load()):
+		if d.mayBeOver(b) && since > took || pause > 0 && (routine || d.stale.Load()) {
 			s.measure()
-		case !d.mayBeOver(b):
-			d.safe = time.Now()
 		}
 		if full.tooLong(d.space) && (busy || len(s.jobs.living()) > 0) {
 			w.overran(LimitHostDisk)
@@ -96,10 +93,13 @@ func (s *liveSandbox) checkDisk(callTook time.Duration) (limit string) {
 		d.mu.Lock()
 	}
 	defer d.mu.Unlock()
-	if b := s.look(); d.mayBeOver(b) || d.moved() && callTook > 10*took {
+	b := s.look()
+	// One that is past a bound is counted each time, or what it deletes would become room to grow in again.
+	wasOver := d.walked && b.headroom(d.now) < 0 && took < time.Second
+	if d.mayBeOver(b) || wasOver || (d.moved() || callTook > 10*time.Millisecond) && callTook > 10*took {
 		return s.measure()
 	}
-	d.safe = time.Now()
+	d.answered = d.fallen
 	return ""
 }
 
@@ -135,7 +135,7 @@ func (s *liveSandbox) measure() string {
 	if d.paused.Load() && d.space.Room() >= 0 {
 		return ""
 	}
-	began, fallen, freeBefore := time.Now(), d.fallen, d.freeBefore
+	fallen, freeBefore := d.fallen, d.freeBefore
 	stale := d.stale.Swap(false)
 	size, hidden := s.walk()
 	b := s.look()
@@ -146,23 +146,19 @@ func (s *liveSandbox) measure() string {
 	if stale {
 		// Only what the disk has lost can be a job's growth.
 		d.base = usage{max(0, d.now.own-fallen), max(0, d.now.total-fallen)}
+		d.answered = 0
 	}
-	limit, _ := overrun(d.base, d.now, b)
-	// Growth that was over before the bound was reached is not what passed it.
-	active := size.Changed.After(d.safe.Add(-clockTick)) || d.now.total > size.Total
-	if limit != LimitDisk && !active {
-		limit = ""
-	}
+	limit, _ := overrun(d.acknowledged(), d.now, b)
 	if limit == "" && hidden && d.space.Room() < 0 && fallen > tolerance {
 		limit = LimitHostDisk
 	}
 	if limit == "" {
 		base := d.now
-		if active && b.headroom(d.now) < 0 {
+		if b.headroom(d.now) < 0 && d.now.total-d.base.total <= tolerance {
 			// Otherwise each measurement would grant the tolerance anew.
 			base = usage{min(d.base.own, d.now.own), min(d.base.total, d.now.total)}
 		}
-		d.accept(size, base, began)
+		d.accept(size, base)
 		return ""
 	}
 	w.overran(limit)
@@ -175,7 +171,7 @@ func (s *liveSandbox) measure() string {
 		}
 		size, _ = s.walk()
 	}
-	d.accept(size, d.now, time.Now())
+	d.accept(size, d.now)
 	return limit
 }
 
@@ -187,7 +183,7 @@ func (s *liveSandbox) beforeRestore() {
 	defer d.mu.Unlock()
 	if s.writesToHome() && (d.stale.Swap(false) || !d.walked) {
 		size, _ := s.walk()
-		d.accept(size, d.now, time.Now())
+		d.accept(size, d.now)
 	}
 }
 
@@ -201,7 +197,7 @@ func (s *liveSandbox) afterRestore(restored int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if size, _ := s.walk(); d.now.total <= d.base.total+restored+mostSlack {
-		d.accept(size, d.now, time.Now())
+		d.accept(size, d.now)
 	} else {
 		d.measureAgain()
 	}
@@ -210,8 +206,8 @@ func (s *liveSandbox) afterRestore(restored int64) {
 // excess is what must be cut from the files of a job that was stopped far past a bound. The meter's lock is held.
 func (s *liveSandbox) excess(freeBefore int64) (bytes int64, limit string) {
 	w, d, b := s.workspace, &s.workspace.disk, s.look()
-	limit, bytes = overrun(d.base, d.now, b)
-	grown := d.now.total - d.base.total
+	limit, bytes = overrun(d.acknowledged(), d.now, b)
+	grown := d.now.total - d.acknowledged().total
 	// Whoever filled the host's disk gives it back, and not a workspace that was writing beside it.
 	filledHost := d.space.Room() < 0 && grown >= max((freeBefore-d.space.Free)/2, d.space.Reserve/4)
 	if !filledHost && !farPast(limit, d.now, b, int64(w.manager.Config.Storage.Quota)) {
@@ -231,7 +227,7 @@ func (s *liveSandbox) trim(size storage.Size, excess int64, ownOnly bool) bool {
 	}
 	defer w.turn.Unlock()
 	trimmed, err := w.folder.Trim(size, storage.Excess{
-		Bytes: excess, OwnOnly: ownOnly, Before: d.size, Since: d.safe.Add(-clockTick), Floor: w.shortest,
+		Bytes: excess, OwnOnly: ownOnly, Before: d.size, Floor: w.shortest,
 	})
 	w.manager.failed("freeing the disk", err)
 	if len(trimmed) > 0 {

@@ -27,19 +27,16 @@ type meter struct {
 	now, base  usage // as last measured, and when it was last found in order or stopped
 	walked     bool  // size is a measurement, and not the record's word
 	measured   time.Time
-	safe       time.Time     // when it was last known to be within its bounds
 	space      storage.Space // as last read
 	fallen     int64         // by how much that has fallen since the measurement, in all
+	answered   int64         // how much of that came before the last reply, and may be what the reply acknowledged
 	freeBefore int64         // the free space at the measurement
 }
-
-// clockTick covers the coarse clock that files are stamped with.
-const clockTick = 10 * time.Millisecond
 
 func (d *meter) begin(r storage.Record, empty bool) {
 	d.total.Store(r.Contents.Bytes)
 	d.now = usage{r.Contents.Bytes, r.Contents.Bytes}
-	d.base, d.walked, d.safe = d.now, empty, time.Now()
+	d.base, d.walked = d.now, empty
 	if !empty {
 		d.took.Store(int64(time.Hour))
 		// After a crash the record's size may be far too low.
@@ -74,8 +71,16 @@ func (d *meter) moved() bool {
 }
 
 // accept takes a measurement as the one that later growth is counted from. The lock is held.
-func (d *meter) accept(size storage.Size, base usage, at time.Time) {
-	d.size, d.base, d.walked, d.safe = size, base, true, at
+func (d *meter) accept(size storage.Size, base usage) {
+	d.size, d.base, d.walked, d.answered = size, base, true, 0
+}
+
+// acknowledged is the base with all that a reply since may have vouched for. The lock is held.
+func (d *meter) acknowledged() usage {
+	if d.answered <= tolerance {
+		return d.base
+	}
+	return usage{d.base.own + d.answered, d.base.total + d.answered}
 }
 
 // measureAgain has the next look find that the workspace may be over. The lock is held.

@@ -14,6 +14,15 @@ func (w *Workspace) hostLeft() int64 {
 	return hostLeft(storage.SpaceOn(w.manager.Config.Home), w.disk.total.Load())
 }
 
+// countNow brings the workspace's share of the quota up to date, and judges nothing.
+func (w *Workspace) countNow() storage.Size {
+	size, err := w.folder.Stored.Measure()
+	if err == nil {
+		w.disk.total.Store(size.Total)
+	}
+	return size
+}
+
 // spaceLeft is how much the workspace may grow, and the limit that sets that. freed is what is about to go, which
 // on the host's disk makes room only afterwards.
 func (w *Workspace) spaceLeft(underLimit, freed int64) (left int64, limit string) {
@@ -59,8 +68,7 @@ func (s *liveSandbox) spaceToRestore(replace bool) (left int64, limit string) {
 	if !s.shape.onDisk {
 		return s.plan.spec.Limits.Disk, LimitDisk
 	}
-	size, _ := w.folder.Stored.Measure()
-	w.disk.total.Store(size.Total)
+	size := w.countNow()
 	var freed int64
 	if replace {
 		_, freed = w.folder.CountFiles(w.folder.Record().Placed, unbounded)

@@ -71,7 +71,7 @@ func eachEnding(t *testing.T, sharedHome bool, test func(t *testing.T, successor
 
 func TestWithASharedHomeTheSuccessorHasTheFiles(t *testing.T) {
 	eachEnding(t, true, func(t *testing.T, c *testkit.Client, workspace, told string) {
-		if !strings.Contains(told, "variables") || strings.Contains(told, "files outside mounts were lost") || strings.Contains(told, "another server") {
+		if !strings.Contains(told, "variables") || strings.Contains(told, "stayed in that replica's home") || strings.Contains(told, "another server") {
 			t.Errorf("only variables and jobs were lost, but the caller was told:\n%s", told)
 		}
 		sameField(t, c.Call("sandbox_info"), "workspace", workspace)

@@ -22,11 +22,19 @@ func TestTheDiskLimitHoldsAndSparesEarlierFiles(t *testing.T) {
 			{"one big write", "head -c 200M /dev/zero >probe"},
 			{"in the home", "head -c 200M /dev/zero >~/probe"},
 			{"in tmp", "head -c 200M /dev/zero >/tmp/probe"},
-			{"too much only together", "head -c 8M /dev/zero | tee probe ~/probe >/tmp/probe"},
+			{"too much only together", "head -c 8M /dev/zero | tee probe ~/probe >/tmp/probe; sleep 25"},
 			{"fallocate", "fallocate -l 500M probe"},
-			{"many files", "mkdir probe; head -c 64M /dev/zero | split -b 32K -a 4 - probe/"},
+			{"many files", "mkdir probe; head -c 64M /dev/zero | split -b 32K -a 4 - probe/; sleep 25"},
 			{"many empty files", "mkdir probe; cd probe; seq 6000 | xargs touch; sleep 25"},
 			{"an open deleted file", "exec 3>probe; rm probe; head -c 200M /dev/zero >&3; sleep 25"},
+			{"a mapped deleted file", `exec python3 -c "
+import ctypes, os, time
+fd = os.open('probe', os.O_RDWR | os.O_CREAT)
+ctypes.CDLL(None).mmap(None, 200 << 20, 1, 1, fd, 0)
+os.unlink('probe')
+os.posix_fallocate(fd, 0, 200 << 20)
+os.close(fd)
+time.sleep(25)"`},
 		} {
 			t.Run(probe.name, func(t *testing.T) {
 				c := *c
@@ -77,7 +85,7 @@ func TestAFullHostDiskIsNotBlamedOnTheDiskLimit(t *testing.T) {
 }
 
 func TestAJobThatFillsTheHostsDiskStopsNeitherTheLogNorAnotherTenant(t *testing.T) {
-	const allocate = "fallocate -l $(($(stat -f -c '%a * %S' .))) big"
+	const allocate = "fallocate -l $(($(stat -f -c '%a * %S' .) - 200000)) big"
 	aboveTheBackEnds(t, func(t *testing.T, on testkit.Target) {
 		for _, p := range []struct{ name, earlier, fill string }{
 			{"by writing", "true", "head -c 200M /dev/zero >big"},

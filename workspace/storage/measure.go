@@ -33,8 +33,7 @@ type large struct {
 // Size is the disk that a workspace takes.
 type Size struct {
 	Own, Total int64
-	Changed    time.Time // when anything in it last was
-	Lifted     []string  // the new names of folders that lay too deep
+	Lifted     []string // the new names of folders that lay too deep
 	large      map[fileID]large
 }
 
@@ -46,9 +45,6 @@ func (s Stored) Measure() (Size, error) {
 			return nil
 		}
 		f := factsOf(entry, entry.Path)
-		if f.changed.After(size.Changed) {
-			size.Changed = f.changed
-		}
 		if f.linked && !entry.IsDir() {
 			if counted[f.id] {
 				return nil
@@ -71,9 +67,8 @@ func (s Stored) Measure() (Size, error) {
 type Excess struct {
 	Bytes   int64
 	OwnOnly bool
-	// Before is an earlier measurement, and Since the last moment at which the workspace was within its bounds.
+	// Before is an earlier measurement. What has not grown since is never cut.
 	Before Size
-	Since  time.Time
 	// Floor gives a length that a file, by its full path, is never cut below.
 	Floor func(path string) int64
 }
@@ -84,7 +79,7 @@ func (f *Folder) Trim(now Size, excess Excess) (trimmed []string, err error) {
 	var grown []large
 	for id, file := range now.large {
 		inScope := !excess.OwnOnly || strings.HasPrefix(file.path, ownDir+"/")
-		if inScope && file.changed.After(excess.Since) && file.bytes > excess.Before.large[id].bytes {
+		if inScope && file.bytes > excess.Before.large[id].bytes {
 			grown = append(grown, file)
 		}
 	}

@@ -186,7 +186,7 @@ func TestFill(t *testing.T) {
 	expectFiles(t, f.path(ownDir), strings.Replace(all, " home/.ssh/decoy", "", 1))
 }
 
-func TestTrimCutsOnlyWhatGrewSinceAllWasWell(t *testing.T) {
+func TestTrimCutsTheExcessFromWhatGrewLast(t *testing.T) {
 	const mb = 1 << 20
 	f := saved(t, Home(t.TempDir()), "", time.Hour)
 	grow := func(name string, size int) {
@@ -202,17 +202,57 @@ func TestTrimCutsOnlyWhatGrewSinceAllWasWell(t *testing.T) {
 		t.Errorf("6 MiB measure as %d", before.Own)
 	}
 	grow("acknowledged", 3*mb)
-	since := time.Now().Add(-10 * time.Millisecond)
 	grow("log", 5*mb)
 	grow("runaway", 9*mb)
 	grow("database", 4*mb)
 	now, err := f.Measure()
 	check(t, err)
-	_, err = f.Trim(now, Excess{Bytes: 99 * mb, Before: before, Since: since, Floor: func(string) int64 { return 0 }})
+	_, err = f.Trim(now, Excess{Bytes: 11 * mb, Before: before, Floor: func(string) int64 { return 0 }})
 	check(t, err)
 	for name, want := range map[string]int64{"database": 4 * mb, "acknowledged": 3 * mb, "log": 2 * mb, "runaway": mb} {
 		if info, err := os.Stat(f.Own("files/" + name)); err != nil || info.Size() != want {
 			t.Errorf("%s: got %v, %v, want %d bytes", name, info, err, want)
 		}
 	}
+}
+
+func TestFoldersTooDeepToMeasureAreMovedUp(t *testing.T) {
+	f := saved(t, Home(t.TempDir()), "", time.Hour)
+	check(t, os.MkdirAll(f.Own(filesDir), 0o755))
+	at, err := os.OpenRoot(f.Own(filesDir))
+	check(t, err)
+	for range 1200 {
+		check(t, at.Mkdir("d", 0o755))
+		inner, err := at.OpenRoot("d")
+		check(t, err, at.Close())
+		at = inner
+	}
+	check(t, at.WriteFile("hidden", make([]byte, 8<<20), 0o644), at.Close())
+	size, err := f.Measure()
+	if err != nil || size.Own < 8<<20 || len(size.Lifted) != 2 {
+		t.Errorf("got %d bytes, with %q moved: %v", size.Own, size.Lifted, err)
+	}
+}
+
+func TestAResetThatWasCutShortIsFinishedOnce(t *testing.T) {
+	h := Home(t.TempDir())
+	f := saved(t, h, "", time.Hour)
+	write(t, f.Own(filesDir), "note")
+	check(t, f.Begin(Journal{Reset: true, Before: "before-reset-abcd"}))
+	f.Drop()
+	if !h.Contents(f.Record()).Empty() {
+		t.Error("what the reset drops is still listed")
+	}
+	for _, wanted := range []bool{true, false} {
+		next, err := h.Claim(t.Context(), f.Record(), "")
+		check(t, err)
+		j, err := next.FinishReset()
+		check(t, err)
+		if (j != nil) != wanted {
+			t.Errorf("got the journal %+v", j)
+		}
+		write(t, next.Own(filesDir), "later")
+		next.Drop()
+	}
+	expectFiles(t, f.Own(filesDir), "later")
 }
