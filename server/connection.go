@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -51,6 +52,7 @@ func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte
 	ctx, cancel := context.WithCancelCause(c.ctx)
 	c.cancels.LoadOrStore(string(e.ID), &cancel)
 	c.handlers.Go(func() {
+		growStack()
 		defer done()
 		defer cancel(nil)
 		answer := s.handle(ctx, &c.session, x, e, message)
@@ -61,6 +63,15 @@ func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte
 		}
 	})
 	return nil
+}
+
+// growStack takes at once the stack that a call needs. Doubling it on the way down copies every frame, several
+// times, which took 5% of the server's time in a repeat call.
+//
+//go:noinline
+func growStack() {
+	var frame [20 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func busy(id json.RawMessage) any {

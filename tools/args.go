@@ -54,7 +54,7 @@ var handleName = regexp.MustCompile(`^[\pL\pN][\pL\pN ._-]{0,63}$`)
 const DefaultWorkspace = "default"
 
 var sandboxParam = Param{Name: "sandbox", Type: policies.String, Default: DefaultWorkspace, pattern: handleName,
-	Doc: "Which of your sandboxes. Pick a name for each separate task: other chats may share this server."}
+	Doc: "Which of your workspaces, by name or id. Pick a name for each separate task: other chats may share this server."}
 
 func (p Param) schema() map[string]any {
 	schema := map[string]any{"description": p.Doc, "type": map[policies.Type]string{

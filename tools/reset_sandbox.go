@@ -15,7 +15,7 @@ func resetSandbox() *Tool {
 			"The user's own files and your checkpoints stay.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			dropped, err := c.Workspace.Reset(ctx)
-			return withDropped(ok("the sandbox is gone, and the next call gets a new one"), "this dropped", dropped), err
+			return withDropped(ok("the sandbox is gone, with its home and installed packages, and the next call gets a new one"), "this dropped", dropped), err
 		},
 	}
 }
@@ -39,7 +39,7 @@ func withDropped(result *Result, verb string, dropped workspace.Dropped) *Result
 	case dropped.Files && !dropped.FilesSaved:
 		notice += fmt.Sprintf("; restore with the name %q brings back the changes, but the files could not be saved", dropped.Checkpoint)
 	default:
-		notice += fmt.Sprintf("; restore with the name %q brings that back", dropped.Checkpoint)
+		notice += fmt.Sprintf("; restore with the name %q brings that back, except for packages and caches", dropped.Checkpoint)
 	}
 	if dropped.Checkpoint != "" {
 		result.Fields = append(result.Fields, quiet("checkpoint", dropped.Checkpoint))

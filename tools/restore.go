@@ -26,7 +26,7 @@ func restore() *Tool {
 			from := workspace.Source{Checkpoint: c.Args.Text("name"), Workspace: c.Args.Text("workspace")}
 			dropped, err := c.Workspace.Restore(ctx, from)
 			if from.Workspace != "" {
-				return withDropped(ok("copied in the files and changes of the workspace "+from.Workspace), "they went on top of", dropped), err
+				return withDropped(ok("copied in the files and changes of the workspace "+from.Workspace+", without its home, packages or caches"), "they went on top of", dropped), err
 			}
 			return withDropped(ok("restored "+from.Checkpoint), "this replaced", dropped), err
 		},

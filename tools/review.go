@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func checkReview(args Args, scope *workspace.Scope) error {
 		name = names[0]
 	}
 	if !slices.Contains(names, name) {
-		return &Error{Denied, "mount must name one of your review mounts, which are: " + strings.Join(append(names, "(no others)"), ", ")}
+		return &Error{Denied, "mount must name one of your review mounts, which are: " + cmp.Or(strings.Join(names, ", "), "none")}
 	}
 	args["mount"] = name
 	top := path.Join(wire.Workspace, name)

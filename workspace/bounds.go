@@ -26,6 +26,8 @@ const unbounded = 1 << 60
 // mostSlack is how far past a limit a job's files are left whole.
 const mostSlack = 64 << 20
 
+func slack(limit int64) int64 { return min(mostSlack, limit/4) }
+
 // hostLeft is how much more of the host's disk a workspace may take. Each leaves free a share of its own size, so
 // that a large one is stopped while there is still room for smaller ones.
 func hostLeft(space storage.Space, size int64) int64 { return space.Room() - min(size/16, 1<<30) }
@@ -58,9 +60,9 @@ func overrun(base, now usage, b bounds) (limit string, excess int64) {
 func farPast(limit string, now usage, b bounds, quota int64) bool {
 	switch limit {
 	case LimitDisk:
-		return now.own-b.limit > min(mostSlack, b.limit/4)
+		return now.own-b.limit > slack(b.limit)
 	case LimitQuota:
-		return -b.quotaLeft > min(mostSlack, quota/4)
+		return -b.quotaLeft > slack(quota)
 	}
 	return false
 }

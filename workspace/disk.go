@@ -258,6 +258,6 @@ func (w *Workspace) overran(limit string) {
 	disk := int64(w.last.Scope.Limits.Disk)
 	w.mu.Unlock()
 	why := w.manager.describeLimit(limit, disk)
-	w.tell("the sandbox's processes were killed because " + why + "; delete files before you write more")
+	w.tell("the sandbox's processes were killed because " + why + "; delete files in /workspace, the home (~) or /tmp before you write more")
 	w.record("killed: " + why)
 }

@@ -69,7 +69,10 @@ func (c *Call) keepRecord(needed bool) error {
 	}
 	now, before := time.Now(), w.folder.Record()
 	err := w.folder.Save(func(r *storage.Record) {
-		c.sign(r)
+		// A check from the command line must not take migrated work from the client that made it.
+		if !c.Once || r.Owner != earlierSelfSigned {
+			c.sign(r)
+		}
 		if r.Folders == nil {
 			r.Folders = map[string]bool{}
 		}
@@ -235,6 +238,7 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 			return s.startMirrors()
 		}
 		placed = w.folder.Record().Placed
+		w.tell("this sandbox stores nothing (storage.keep is 0, or the policy says so): it has a copy of the files that were kept earlier, and changes to them end with it")
 	}
 	renamed, err := w.folder.Clear(placed)
 	if err != nil {

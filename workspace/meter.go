@@ -39,8 +39,8 @@ func (d *meter) begin(r storage.Record, empty bool) {
 	d.base, d.walked = d.now, empty
 	if !empty {
 		d.took.Store(int64(time.Hour))
-		// After a crash the record's size may be far too low.
-		d.stale.Store(!r.Settled)
+		// The record's size lacks what a sandbox's start writes, and after a crash may lack much more.
+		d.stale.Store(true)
 	}
 }
 

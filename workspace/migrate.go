@@ -39,7 +39,12 @@ func Migrate(ctx context.Context, in Inventory, log audit.Volume) error {
 	}
 	defer lock.Close()
 	parts, owners, findErr := findEarlier(ctx, in)
-	if parts, err = unused(ctx, in, parts); err != nil || len(parts)+len(owners) == 0 {
+	found := len(parts)
+	parts, err = unused(ctx, in, parts)
+	if len(parts) < found {
+		findErr = errors.Join(findErr, errors.New("a server of an earlier release is using it; stop that server, or close its client"))
+	}
+	if err != nil || len(parts)+len(owners) == 0 {
 		return errors.Join(findErr, err)
 	}
 	past, err := readHistory(ctx, in.Config, log, parts, owners)

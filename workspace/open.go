@@ -12,7 +12,12 @@ import (
 	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
 
-// Open finds the caller's workspace of that name, and holds it for a call until Close. It stores nothing and
+// openAs is the answer for a workspace that this server has open already, by its name or by its id.
+type openAs struct{ key }
+
+func (o openAs) Error() string { return "it is open as " + o.name }
+
+// Open finds the caller's workspace of that name or id, and holds it for a call until Close. It stores nothing and
 // starts nothing.
 func (m *Manager) Open(ctx context.Context, caller Caller, name string, scope *Scope) (*Call, error) {
 	k := key{caller.Owner(), name}
@@ -22,7 +27,11 @@ func (m *Manager) Open(ctx context.Context, caller Caller, name string, scope *S
 			return nil, err
 		}
 		if isNew {
-			if err := w.choose(ctx, caller); err != nil {
+			err := w.choose(ctx, caller)
+			if other, found := errors.AsType[openAs](err); found {
+				k = other.key
+				continue
+			} else if err != nil {
 				return nil, err
 			}
 		}
@@ -117,6 +126,12 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 		wanted.Writable = m.offeredFolders()
 	}
 	candidates, fresh := wanted.Candidates(records), storage.Record{Name: w.key.name}
+	byID := slices.IndexFunc(records, func(r storage.Record) bool { return r.ID == w.key.name && caller.sees(r, m.offeredFolders()) })
+	if byID >= 0 {
+		if candidates = records[byID : byID+1]; !slices.Contains(wanted.Owners, candidates[0].Owner) {
+			return nil, &Refusal{fmt.Sprintf("that workspace is another token's or client's, so you can't work in it; restore with workspace %q copies from it", w.key.name)}
+		}
+	}
 	// A guest that is taken over brings its files, and must not put them over another workspace's.
 	if left := m.leases.inherited(w.key); left != nil && left.Handle != "" {
 		candidates = slices.DeleteFunc(candidates, func(r storage.Record) bool { return r.ID != left.Workspace })
@@ -125,8 +140,15 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 		}
 	}
 	for _, r := range candidates {
+		for _, other := range m.openOf(w.tenant) {
+			if other.id() == r.ID && other.key.owner == w.key.owner {
+				return nil, openAs{other.key}
+			}
+		}
 		folder, err := m.home.Claim(ctx, r, m.Server)
-		if errors.Is(err, storage.ErrInUse) {
+		if errors.Is(err, storage.ErrInUse) && byID >= 0 {
+			return nil, &Refusal{fmt.Sprintf("another server is using that workspace; restore with workspace %q copies from it", r.ID)}
+		} else if errors.Is(err, storage.ErrInUse) {
 			w.tell(fmt.Sprintf("another server is using your workspace %s of this name, so you have a different one; restore with workspace %q copies its files and changes in", r.ID, r.ID))
 			continue
 		} else if errors.Is(err, storage.ErrGone) {

@@ -179,18 +179,28 @@ func (c *Call) introduce() {
 	}
 	if len(others) > 0 {
 		others = append(others, make([]string, more)...)
-		w.tell("other work of yours is kept: " + Few(others) + ". Give its name as sandbox, or copy it in with restore and its workspace; sandbox_info lists all")
+		how := "To go on in one, give its workspace id as sandbox; restore with workspace copies it into this one; sandbox_info lists all"
+		if c.Once {
+			how = "`glovebox workspace list` shows all"
+		}
+		w.tell("other work of yours is kept: " + Few(others) + ". " + how)
 	}
 }
 
 func (c *Call) introduceResumed(l Listed) {
-	if l.Files && !c.Once {
+	if l.Files && !c.Once && c.wantedShape().onDisk {
 		c.workspace.tell("this workspace was last used at " + l.LastUsed.Format(time.RFC3339) + "; its files and packages are still here, but not its variables or jobs")
 	}
 	for _, changes := range l.Changes {
 		// A copy that is mounted announces its changes as it opens.
-		if changes.undelivered() && (changes.Unmounted || changes.Commits) {
-			c.workspace.tell("this workspace keeps " + changes.String())
+		if changes.undelivered() && changes.Unmounted {
+			c.workspace.tell("this workspace keeps " + changes.String() + exportHint(l.ID))
+		} else if changes.Commits {
+			c.workspace.tell("your commits in " + changes.Mount + " are still here")
 		}
 	}
+}
+
+func exportHint(id string) string {
+	return "; the user can mount that folder again, or copy the changes out with `glovebox workspace export " + id + " DIR`"
 }

@@ -114,7 +114,7 @@ func (c *Call) openWorkspace(ctx context.Context, id string) (content io.Reader,
 	mounts := c.reviewMounts()
 	for _, pending := range m.home.Contents(r).Reviews {
 		if changes := changesOf(pending, mounts); changes.Unmounted && changes.undelivered() {
-			c.workspace.tell(fmt.Sprintf("not copied, and still in the workspace %s: %s", id, changes))
+			c.workspace.tell(fmt.Sprintf("not copied, and still in the workspace %s: %s%s", id, changes, exportHint(id)))
 		} else if changes.undelivered() {
 			source.addReview(changes.Mount, pending.Folder)
 		}

@@ -69,11 +69,13 @@ func (s *liveSandbox) spaceToRestore(replace bool) (left int64, limit string) {
 		return s.plan.spec.Limits.Disk, LimitDisk
 	}
 	size := w.countNow()
+	// The checkpoint may be of a workspace that a job had left a little past the limit.
+	disk := s.plan.spec.Limits.Disk
 	var freed int64
 	if replace {
 		_, freed = w.folder.CountFiles(w.folder.Record().Placed, unbounded)
 	}
-	return w.spaceLeft(s.plan.spec.Limits.Disk-size.Own, freed)
+	return w.spaceLeft(disk+slack(disk)-size.Own, freed)
 }
 
 // causeOfNoSpace names the limit behind a write that failed for want of space.

@@ -20,7 +20,7 @@ func mixedCalls(t *testing.T, c *testkit.Light, count int) {
 	for i := range count {
 		switch {
 		case i%500 == 499:
-			c.Expect("reset_sandbox", `{}`, "the sandbox is gone, and the next call gets a new one")
+			c.Expect("reset_sandbox", `{}`, "the sandbox is gone, with its home and installed packages, and the next call gets a new one")
 		case i%200 == 100:
 			c.Expect("run_code", `{"code":"6*7","fresh":true}`, "42\n")
 		case i%10 == 0:

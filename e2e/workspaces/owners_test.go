@@ -116,3 +116,30 @@ func TestARuleSeesTheRealBackEndInTheFirstCall(t *testing.T) {
 		}
 	})
 }
+
+func TestAWorkspaceCanBeEnteredByItsID(t *testing.T) {
+	aboveTheBackEnds(t, func(t *testing.T, on testkit.Target) {
+		h := testkit.NewHost(t, on)
+		first, second := h.Serve(), h.Serve()
+		first.Shell("echo first >~/whose").Is("ok")
+		second.Shell("echo second >~/whose").Is("ok")
+		firstID, secondID := ownWorkspaceID(first), ownWorkspaceID(second)
+		second.Shell("true", "sandbox", firstID).Is("denied").Holds("another server is using")
+		stopServer(first)
+		second.Shell("true").Is("ok")
+		stopServer(second)
+
+		c := h.Serve()
+		c.Shell("cat ~/whose", "sandbox", secondID).Prints("second").Holds(firstID, "give its workspace id as sandbox")
+		c.Shell("cat ~/whose", "sandbox", firstID).Prints("first")
+		c.Python("shared = 1", "sandbox", secondID).Is("ok")
+		c.Python("shared").Prints("1") // the name leads to the latest, which is open already
+
+		lesser := h.ServeWith(h.Mint("ana", "--tool", "run_command", "--tool", "sandbox_info"), nil)
+		lesser.Shell("echo planted >note").Is("ok")
+		lesserID := ownWorkspaceID(lesser)
+		lesser.Shell("test ! -e ~/whose", "sandbox", firstID).Is("ok")
+		stopServer(lesser)
+		h.ServeWith(h.Mint("ana"), nil).Shell("true", "sandbox", lesserID).Is("denied").Holds("restore")
+	})
+}

@@ -105,7 +105,7 @@ func TestOnEveryBackEndARestoreIsAllOrNothing(t *testing.T) {
 		wholeVersion(c)
 
 		writeVersion(c, "later")
-		c.Shell("rm ballast; head -c 48M /dev/zero >~/ballast").Is("ok")
+		c.Shell("rm ballast; head -c 58M /dev/zero >~/ballast").Is("ok")
 		c.Call("restore", "name", "saved").Is("limit").Holds("nothing was restored", "disk limit")
 		wantVersion(c, "later")
 	})

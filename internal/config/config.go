@@ -174,7 +174,7 @@ type Audit struct {
 // Storage bounds what callers keep on the host.
 type Storage struct {
 	Quota         units.Size     `yaml:"quota" doc:"For one issuer and subject: workspaces, checkpoints, output and exports."`
-	Keep          units.Duration `yaml:"keep" doc:"How long a workspace's files last after its last use. With 0 they are in memory, and end with the sandbox."`
+	Keep          units.Period   `yaml:"keep" doc:"How long a workspace's files last after its last use, with its unit. With 0 they are in memory, and end with the sandbox."`
 	CheckpointTTL units.Duration `yaml:"checkpoint_ttl" doc:"How long a checkpoint lasts."`
 	DatabaseEnv   string         `yaml:"database_from_env" doc:"The variable that holds a PostgreSQL URL. The audit log then goes there too."`
 }
@@ -235,7 +235,7 @@ func Default() *Config {
 		Network:   Network{Askable: []string{"*"}, MaxConnections: 64},
 		Guardian:  Guardian{Trace: "programs", Decoys: true},
 		Audit:     Audit{Arguments: "full", SegmentSize: 64 << 20, SubjectQuota: 1 << 30, KeepOutput: 7 * day},
-		Storage:   Storage{Quota: 20 << 30, Keep: 7 * day, CheckpointTTL: 7 * day},
+		Storage:   Storage{Quota: 20 << 30, Keep: units.Period(7 * day), CheckpointTTL: 7 * day},
 		Tokens:    Tokens{Issuer: "glovebox", Audience: "glovebox"},
 		Admission: Admission{PerCaller: 8, Max: 128, Queue: 128},
 		HTTP:      HTTP{MaxBody: 12 << 20, MaxUpload: 1 << 30, Drain: units.Duration(25 * time.Second)},

@@ -158,3 +158,27 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	return err
 }
+
+// Period is a Duration for which seconds would be a costly guess, so a number other than 0 needs its unit.
+type Period Duration
+
+// D converts it.
+func (p Period) D() time.Duration { return time.Duration(p) }
+
+func (p Period) String() string { return Duration(p).String() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (p Period) MarshalText() ([]byte, error) { return Duration(p).MarshalText() }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Period) UnmarshalText(text []byte) error {
+	d, err := ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf("%w; 0 keeps nothing, and 36500d keeps for good", err)
+	}
+	if _, unit, _ := term(string(text), timeUnits); unit == "" && d != 0 {
+		return fmt.Errorf("%.64q needs a unit; write it like 12h or 30d", text)
+	}
+	*p = Period(d)
+	return nil
+}

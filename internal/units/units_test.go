@@ -54,3 +54,12 @@ func TestTextRoundTrips(t *testing.T) {
 		}
 	}
 }
+
+func TestAPeriodNeedsItsUnit(t *testing.T) {
+	for text, valid := range map[string]bool{"0": true, "0s": true, "30d": true, "30 days": true, "36500d": true, "30": false, "never": false, "-1": false} {
+		var p Period
+		if err := p.UnmarshalText([]byte(text)); (err == nil) != valid {
+			t.Errorf("%q: got %s, %v", text, p, err)
+		}
+	}
+}

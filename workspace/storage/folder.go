@@ -37,9 +37,10 @@ type Folder struct {
 	server  string
 	journal atomic.Pointer[Journal]
 
-	mu     sync.Mutex
-	record Record
-	lock   *flock.Flock // nil while nothing is on disk
+	mu      sync.Mutex
+	record  Record
+	touched time.Time
+	lock    *flock.Flock // nil while nothing is on disk
 }
 
 // New gives a workspace that reaches the disk with its first Save. It makes up an id if the record has none.
@@ -93,7 +94,10 @@ func (f *Folder) Leaving() {
 
 // Touch notes a call, for less than a Save costs. After a crash it tells which workspace was used last.
 func (f *Folder) Touch(now time.Time) {
-	if f.OnDisk() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.lock != nil && now.Sub(f.touched) > 20*time.Millisecond {
+		f.touched = now
 		_ = os.Chtimes(f.path(lockFile), now, now)
 	}
 }
