@@ -58,4 +58,6 @@ linters:
   exclusions:
     presets: [std-error-handling]
 formatters:
-  enable: [gofmt]
+  enable: [gofmt, golines]
+  settings:
+    golines: {max-len: 130, reformat-tags: false, chain-split-dots: true}

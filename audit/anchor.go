@@ -61,7 +61,16 @@ func (x *verifier) loadAnchors(o VerifyOptions, chains []*chainFiles) {
 
 func (x *verifier) addAnchor(s *statement, registered bool) {
 	if s.Kind != kindReceipt {
-		x.track(&anchor{statement: s, what: "the checkpoint of " + s.Time, seq: s.Seq + 1, hash: s.sealHash(), registered: registered, ended: true})
+		x.track(
+			&anchor{
+				statement:  s,
+				what:       "the checkpoint of " + s.Time,
+				seq:        s.Seq + 1,
+				hash:       s.sealHash(),
+				registered: registered,
+				ended:      true,
+			},
+		)
 		return
 	}
 	a := &anchor{statement: s, what: "the receipt for call " + s.Call, seq: s.Seq, hash: s.digest()}

@@ -82,7 +82,13 @@ func (m *manifest) choose(v Volume, c *chainFiles) error {
 	}
 	gap := marker != nil && marker.Through >= since
 	if gap {
-		m.Warnings = append(m.Warnings, Finding{Chain: c.id, Message: fmt.Sprintf("%s pruned, the last of them written at %s", span(1, marker.Seq), marker.Through)})
+		m.Warnings = append(
+			m.Warnings,
+			Finding{
+				Chain:   c.id,
+				Message: fmt.Sprintf("%s pruned, the last of them written at %s", span(1, marker.Seq), marker.Through),
+			},
+		)
 	}
 	if gap || len(chosen) > 0 {
 		for _, p := range append(chosen, c.markers...) {

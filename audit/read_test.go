@@ -31,7 +31,13 @@ func TestReadMergesChainsByTime(t *testing.T) {
 		if got := read(d, Filter{}); got != strings.Join(want, " ") {
 			t.Errorf("got %s", got)
 		}
-		if got := read(d, Filter{Since: start.Add(800 * time.Millisecond), Until: start.Add(2 * time.Second)}); got != strings.Join(want[2:5], " ") {
+		if got := read(
+			d,
+			Filter{Since: start.Add(800 * time.Millisecond), Until: start.Add(2 * time.Second)},
+		); got != strings.Join(
+			want[2:5],
+			" ",
+		) {
 			t.Errorf("the period holds %s", got)
 		}
 		for r := range Read(d, Filter{Type: typeSeal}) {
@@ -148,7 +154,11 @@ func TestExport(t *testing.T) {
 		}
 		same := func(_, text string) string { return text }
 		v, jwks := unpack(t, zipped.Bytes(), same)
-		if got := read(v, Filter{Type: "decision"}); got != "decision:b decision:c" || jwks != "KEYS" || len(must(Checkpoints(v))) != 1 {
+		if got := read(
+			v,
+			Filter{Type: "decision"},
+		); got != "decision:b decision:c" || jwks != "KEYS" ||
+			len(must(Checkpoints(v))) != 1 {
 			t.Errorf("the bundle holds %s and %s", got, jwks)
 		}
 		expect(t, v, trusting(receipts[1:3]...), "", "only from this file on")
@@ -170,7 +180,10 @@ func TestExport(t *testing.T) {
 		must(Export(&zipped, d, time.Time{}, time.Time{}, trusting(), []byte("KEYS")))
 		v, _ = unpack(t, zipped.Bytes(), same)
 		expect(t, v, trusting(), "the file is missing", "")
-		if report := string(must(v.(*bundle).read(reportFile))); !strings.Contains(report, "are pruned") || !strings.Contains(report, "the file is missing") {
+		if report := string(
+			must(v.(*bundle).read(reportFile)),
+		); !strings.Contains(report, "are pruned") ||
+			!strings.Contains(report, "the file is missing") {
 			t.Errorf("the report hides a gap: %s", report)
 		}
 	})

@@ -66,7 +66,8 @@ func parseStatement(text string) (*statement, error) {
 	encoded, _, signed := strings.Cut(rest, ".")
 	payload, err := b64.DecodeString(encoded)
 	s := &statement{text: text}
-	if !prefixed || !signed || err != nil || json.Unmarshal(payload, s) != nil || len(s.Hash) != len(digest{}) || !chainName.MatchString(s.Chain) {
+	if !prefixed || !signed || err != nil || json.Unmarshal(payload, s) != nil || len(s.Hash) != len(digest{}) ||
+		!chainName.MatchString(s.Chain) {
 		return nil, errStatement
 	}
 	return s, nil

@@ -200,9 +200,21 @@ func (r *register) trusting(anchors ...string) VerifyOptions {
 
 func decision(id string) *Record {
 	return &Record{
-		Type: "decision", Call: id, Transport: "stdio", Tool: "run_code", Effect: "allow", Rule: "sandboxed-work",
-		Caller: &Caller{Issuer: "glovebox", Subject: "ada", Owner: strings.Repeat("0f", 16), Grant: json.RawMessage(`{"tools":["*"]}`)},
-		Args:   json.RawMessage(`{"code":"print(6*7 > 1 & 2)"}`), ArgsHash: noDigest.String(), Policy: noDigest.String(),
+		Type:      "decision",
+		Call:      id,
+		Transport: "stdio",
+		Tool:      "run_code",
+		Effect:    "allow",
+		Rule:      "sandboxed-work",
+		Caller: &Caller{
+			Issuer:  "glovebox",
+			Subject: "ada",
+			Owner:   strings.Repeat("0f", 16),
+			Grant:   json.RawMessage(`{"tools":["*"]}`),
+		},
+		Args:     json.RawMessage(`{"code":"print(6*7 > 1 & 2)"}`),
+		ArgsHash: noDigest.String(),
+		Policy:   noDigest.String(),
 	}
 }
 
@@ -236,7 +248,8 @@ func expect(t testing.TB, v Volume, o VerifyOptions, problem, warning string) *R
 	t.Helper()
 	r := must(Verify(v, o))
 	for i, found := range [][]Finding{r.Problems, r.Warnings} {
-		if want := []string{problem, warning}[i]; want != "*" && (want == "" && len(found) > 0 || !strings.Contains(fmt.Sprint(found), want)) {
+		if want := []string{problem, warning}[i]; want != "*" &&
+			(want == "" && len(found) > 0 || !strings.Contains(fmt.Sprint(found), want)) {
 			t.Fatalf("want problem %q and warning %q, got\n%v\n%v", problem, warning, r.Problems, r.Warnings)
 		}
 	}

@@ -130,7 +130,13 @@ func (x *verifier) chain(c *chainFiles) error {
 	}
 	w.checkSeals()
 	if w.unsealed > 0 {
-		x.warn(w.here(w.seq, "%s not sealed, as after a crash or within a second of a call", span(w.seq-min(w.seq, uint64(w.unsealed))+1, w.seq)))
+		x.warn(
+			w.here(
+				w.seq,
+				"%s not sealed, as after a crash or within a second of a call",
+				span(w.seq-min(w.seq, uint64(w.unsealed))+1, w.seq),
+			),
+		)
 	}
 	for _, a := range x.anchors[c.id] {
 		a.chainFound, a.chainEnd = true, w.seq

@@ -32,7 +32,14 @@ func rehash(lines []string) []string {
 	for i, line := range lines {
 		f, _ := parseFrame([]byte(strings.TrimSuffix(line, "\n")))
 		var data []byte
-		data, prev = appendLine(nil, string(f.chain), uint64(i+1), string(f.time), fmt.Appendf(nil, `"type":%q%s`, f.kind, f.rest), prev)
+		data, prev = appendLine(
+			nil,
+			string(f.chain),
+			uint64(i+1),
+			string(f.time),
+			fmt.Appendf(nil, `"type":%q%s`, f.kind, f.rest),
+			prev,
+		)
 		lines[i] = string(data)
 	}
 	return lines
@@ -50,7 +57,8 @@ func TestFormatIsAsDocumented(t *testing.T) {
 		hash := fmt.Sprintf("%x", sha256.Sum256([]byte(line[:len(line)-76])))
 		head := fmt.Sprintf(`{"v":1,"chain":"%s","seq":%d,"time":"%s","type":"%s"`, r["chain"], i+1, r["time"], r["type"])
 		tail := fmt.Sprintf(`,"prev":"%s","hash":"%s"}`+"\n", prev, hash)
-		if !strings.HasPrefix(line, head) || !strings.HasSuffix(line, tail) || d.names()[0] != r["chain"].(string)+"-000001.jsonl" {
+		if !strings.HasPrefix(line, head) || !strings.HasSuffix(line, tail) ||
+			d.names()[0] != r["chain"].(string)+"-000001.jsonl" {
 			t.Fatalf("line %d: %s", i+1, line)
 		}
 		if seal, ok := r["seal"].(string); ok {
@@ -60,8 +68,12 @@ func TestFormatIsAsDocumented(t *testing.T) {
 				t.Fatal(err)
 			}
 			if parts[0] != "gba1" || !ed25519.Verify(public, []byte(parts[0]+"."+parts[1]), must(base64.RawURLEncoding.DecodeString(parts[2]))) ||
-				s["kid"] != base64.RawURLEncoding.EncodeToString(kid[:])[:16] || s["hash"] != prev || s["seq"] != float64(i) || s["time"] != r["time"] ||
-				s["chain"] != r["chain"] || line != head+`,"seal":"`+seal+`"`+tail {
+				s["kid"] != base64.RawURLEncoding.EncodeToString(kid[:])[:16] ||
+				s["hash"] != prev ||
+				s["seq"] != float64(i) ||
+				s["time"] != r["time"] ||
+				s["chain"] != r["chain"] ||
+				line != head+`,"seal":"`+seal+`"`+tail {
 				t.Fatalf("line %d: %v", i+1, s)
 			}
 		}
@@ -232,7 +244,10 @@ func TestReceipts(t *testing.T) {
 func TestKeyRotation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, start := newDisk(), time.Now()
-		w := newWriter(d, Options{Key: func() (ed25519.PrivateKey, error) { return testKey(byte(time.Since(start) / time.Hour)), nil }})
+		w := newWriter(
+			d,
+			Options{Key: func() (ed25519.PrivateKey, error) { return testKey(byte(time.Since(start) / time.Hour)), nil }},
+		)
 		old := call(w, "a")
 		time.Sleep(time.Hour)
 		fresh := call(w, "b")

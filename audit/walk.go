@@ -104,7 +104,10 @@ func (w *walker) torn(line []byte, final bool) {
 	case !final || w.closed:
 		w.problem(w.seq+1, "the file ends in the middle of a line, where no crash could have left it")
 	default:
-		w.report.Warnings = append(w.report.Warnings, w.here(w.seq+1, "the last line is incomplete, as after a crash or during a write"))
+		w.report.Warnings = append(
+			w.report.Warnings,
+			w.here(w.seq+1, "the last line is incomplete, as after a crash or during a write"),
+		)
 		return
 	}
 	w.seq++

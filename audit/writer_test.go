@@ -45,7 +45,10 @@ func TestRecordsComeBackAsWritten(t *testing.T) {
 	if len(out) != 1 || !reflect.DeepEqual(out[0], in) || at.Seq != 3 || at.Hash != in.Hash || at.Bytes < len(in.Text) {
 		t.Errorf("%d records came back, at %+v", len(out), at)
 	}
-	if info := must(os.Stat(filepath.Join(path, segmentName(at.Chain, 1)))); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+	if info := must(
+		os.Stat(filepath.Join(path, segmentName(at.Chain, 1))),
+	); runtime.GOOS != "windows" &&
+		info.Mode().Perm() != 0o600 {
 		t.Errorf("mode %v", info.Mode())
 	}
 	if _, err := Dir(path).Open("../audit/" + segmentName(at.Chain, 1)); err == nil {

@@ -21,18 +21,30 @@ func barePython(b *testing.B, h *testkit.Host) contender {
 }
 
 func hardenedRun(b *testing.B, h *testkit.Host, arguments ...string) *exec.Cmd {
-	return h.Program(testkit.Program(b, "docker"), append(strings.Fields("run --rm --network none --read-only --cap-drop ALL --security-opt no-new-privileges "+
-		"--memory 2g --cpus 2 --pids-limit 512 --tmpfs /tmp --log-driver none"), arguments...)...)
+	return h.Program(
+		testkit.Program(b, "docker"),
+		append(strings.Fields("run --rm --network none --read-only --cap-drop ALL --security-opt no-new-privileges "+
+			"--memory 2g --cpus 2 --pids-limit 512 --tmpfs /tmp --log-driver none"), arguments...)...)
 }
 
 func dockerRun(b *testing.B, h *testkit.Host) contender {
-	return program(b, "docker-run", "1\n", func() *exec.Cmd { return hardenedRun(b, h, "glovebox-sandbox", "python3", "-c", "print(1)") })
+	return program(
+		b,
+		"docker-run",
+		"1\n",
+		func() *exec.Cmd { return hardenedRun(b, h, "glovebox-sandbox", "python3", "-c", "print(1)") },
+	)
 }
 
 func BenchmarkRepeat(b *testing.B) {
 	onBoth(b, func(b *testing.B, on testkit.Target) {
 		h, c := lightServer(b, on, "")
-		race(b, 50, contender{name: "glovebox", turns: 20, work: func() { c.Expect("run_code", printOne, "1\n") }}, barePython(b, h))
+		race(
+			b,
+			50,
+			contender{name: "glovebox", turns: 20, work: func() { c.Expect("run_code", printOne, "1\n") }},
+			barePython(b, h),
+		)
 	})
 }
 
@@ -47,7 +59,13 @@ func BenchmarkFreshFromThePool(b *testing.B) {
 		}
 		python, container := barePython(b, h), dockerRun(b, h)
 		python.between = filled
-		race(b, 15, contender{name: "glovebox", turns: 2, between: filled, work: func() { c.Expect("run_code", freshOne, "1\n") }}, python, container)
+		race(
+			b,
+			15,
+			contender{name: "glovebox", turns: 2, between: filled, work: func() { c.Expect("run_code", freshOne, "1\n") }},
+			python,
+			container,
+		)
 		// What the pool hides: the rate once it has run dry.
 		const calls = 20
 		began := time.Now()
@@ -67,8 +85,12 @@ func BenchmarkFreshWithNoPool(b *testing.B) {
 		if on == testkit.Native {
 			bwrap := testkit.Program(b, "bwrap")
 			baseline, rounds = program(b, "bubblewrap", "1\n", func() *exec.Cmd {
-				return h.Program(bwrap, strings.Fields("--unshare-all --die-with-parent --ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64 "+
-					"--proc /proc --dev /dev --tmpfs /tmp /usr/bin/python3 -c print(1)")...)
+				return h.Program(
+					bwrap,
+					strings.Fields(
+						"--unshare-all --die-with-parent --ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64 "+
+							"--proc /proc --dev /dev --tmpfs /tmp /usr/bin/python3 -c print(1)",
+					)...)
 			}), 20
 		}
 		baseline.turns = 5
@@ -82,20 +104,38 @@ func BenchmarkCommand(b *testing.B) {
 		docker := testkit.Program(b, "docker")
 		container := strings.TrimSpace(h.Exec(hardenedRun(b, h, "-d", "glovebox-sandbox", "sleep", "120")).Stdout)
 		defer h.Exec(h.Program(docker, "rm", "-f", container))
-		race(b, 25, contender{name: "glovebox", turns: 20, work: func() { c.Expect("run_command", `{"command":"true"}`, "ok, with no output") }},
-			program(b, "docker-exec", "", func() *exec.Cmd { return h.Program(docker, "exec", container, "true") }))
+		race(
+			b,
+			25,
+			contender{
+				name:  "glovebox",
+				turns: 20,
+				work:  func() { c.Expect("run_command", `{"command":"true"}`, "ok, with no output") },
+			},
+			program(b, "docker-exec", "", func() *exec.Cmd { return h.Program(docker, "exec", container, "true") }),
+		)
 	})
 }
 
 func referenceServer(b *testing.B, h *testkit.Host) *exec.Cmd {
-	return h.Program(testkit.Program(b, "node"), filepath.Join(testkit.Root(), "e2e/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"), h.Path("data"))
+	return h.Program(
+		testkit.Program(b, "node"),
+		filepath.Join(testkit.Root(), "e2e/node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"),
+		h.Path("data"),
+	)
 }
 
 func BenchmarkReadFile(b *testing.B) {
 	h := testkit.NewHost(b, testkit.Native)
 	content := strings.Repeat("Sixty-four bytes of ordinary text, as one finds in a source file\n"[1:], 64)
 	path := h.Write("data/file.txt", content)
-	ours, theirs := testkit.StartLight(b, h.Command("serve", "--mount", h.Path("data"))), testkit.StartLight(b, referenceServer(b, h))
+	ours, theirs := testkit.StartLight(
+		b,
+		h.Command("serve", "--mount", h.Path("data")),
+	), testkit.StartLight(
+		b,
+		referenceServer(b, h),
+	)
 	arguments := fmt.Sprintf(`{"path":%q}`, path)
 	race(b, 50, contender{name: "glovebox", turns: 20, work: func() { ours.Expect("read_file", arguments, content) }},
 		contender{name: "reference", turns: 20, work: func() { theirs.Expect("read_text_file", arguments, content) }})
@@ -117,7 +157,12 @@ func BenchmarkStart(b *testing.B) {
 			}
 		}}
 	}
-	race(b, 20, starter("glovebox", func() *exec.Cmd { return h.Command("serve") }), starter("reference", func() *exec.Cmd { return referenceServer(b, h) }))
+	race(
+		b,
+		20,
+		starter("glovebox", func() *exec.Cmd { return h.Command("serve") }),
+		starter("reference", func() *exec.Cmd { return referenceServer(b, h) }),
+	)
 }
 
 func BenchmarkIdle(b *testing.B) {
@@ -130,7 +175,13 @@ func BenchmarkIdle(b *testing.B) {
 	var guestMemory float64
 	for _, guest := range guests {
 		launcher := testkit.Children(guest, "glovebox-guest")[0]
-		guestMemory, ours = max(guestMemory, testkit.Kilobytes(guest, "RssAnon")+testkit.Kilobytes(launcher, "RssAnon")), append(ours, launcher)
+		guestMemory, ours = max(
+			guestMemory,
+			testkit.Kilobytes(guest, "RssAnon")+testkit.Kilobytes(launcher, "RssAnon"),
+		), append(
+			ours,
+			launcher,
+		)
 	}
 	used := func() (total time.Duration) {
 		for _, pid := range ours {

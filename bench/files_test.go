@@ -44,7 +44,11 @@ func BenchmarkReviewReady(b *testing.B) {
 		copier.between = settle
 		race(b, 3, contender{name: "review", between: settle, work: func() {
 			server = testkit.StartLight(b, h.Command("serve"))
-			server.Expect("run_code", `{"code":"print(open('tree/d199/f19999.go').readline(), end='')"}`, "func rareName19999() {}\n")
+			server.Expect(
+				"run_code",
+				`{"code":"print(open('tree/d199/f19999.go').readline(), end='')"}`,
+				"func rareName19999() {}\n",
+			)
 		}}, copier)
 	})
 }
@@ -56,7 +60,13 @@ func BenchmarkReviewCall(b *testing.B) {
 		for _, count := range []int{filesInLargeTree, 20} {
 			server := testkit.StartLight(b, filesHost(b, on, "review", count).Command("serve"))
 			sides = append(sides, contender{name: fmt.Sprint(count, "files"), turns: 20, work: func() {
-				if text := server.Call("run_code", `{"code":"with open('tree/d0/f7.go', 'a') as f: f.write('x')"}`); !strings.Contains(text, "changed /workspace/tree/d0/f7.go") {
+				if text := server.Call(
+					"run_code",
+					`{"code":"with open('tree/d0/f7.go', 'a') as f: f.write('x')"}`,
+				); !strings.Contains(
+					text,
+					"changed /workspace/tree/d0/f7.go",
+				) {
 					b.Fatal(text)
 				}
 			}})
@@ -72,7 +82,10 @@ func BenchmarkSearchFiles(b *testing.B) {
 		for _, search := range []struct{ name, pattern string }{{"word", `rareName7\b`}, {"choice", `rareName7\b|neverThere`}} {
 			b.Run(search.name, func(b *testing.B) {
 				race(b, 5, contender{name: "search", work: func() {
-					if text := server.Call("search_files", fmt.Sprintf(`{"pattern":%q}`, search.pattern)); text != "1 matching lines\n"+filesMatch {
+					if text := server.Call(
+						"search_files",
+						fmt.Sprintf(`{"pattern":%q}`, search.pattern),
+					); text != "1 matching lines\n"+filesMatch {
 						b.Fatal(text)
 					}
 				}}, program(b, "grep", filesMatch, func() *exec.Cmd { return h.Program("grep", "-rnE", search.pattern, "tree") }))
@@ -87,7 +100,13 @@ func BenchmarkOutputMemory(b *testing.B) {
 		_, server := lightServer(b, on, "")
 		server.Expect("run_code", `{"code":"1"}`, "1\n")
 		before := testkit.Kilobytes(server.Server.Process.Pid, "VmRSS")
-		if text := server.Call("run_command", `{"command":"yes a line of output | head -c 1000000000"}`); !strings.Contains(text, fmt.Sprintf("[%d bytes omitted]", 1_000_000_000-16<<10)) {
+		if text := server.Call(
+			"run_command",
+			`{"command":"yes a line of output | head -c 1000000000"}`,
+		); !strings.Contains(
+			text,
+			fmt.Sprintf("[%d bytes omitted]", 1_000_000_000-16<<10),
+		) {
 			b.Fatalf("%.300s", text)
 		}
 		b.ReportMetric(0, "ns/op")

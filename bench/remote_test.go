@@ -41,7 +41,8 @@ func (r remoteTenant) time(b *testing.B, calls int) (times []time.Duration) {
 }
 
 func remoteMedian(times []time.Duration) float64 {
-	if slices.Sort(times); len(times) == 0 {
+	slices.Sort(times)
+	if len(times) == 0 {
 		return 0
 	}
 	return times[len(times)/2].Seconds() * 1000
@@ -68,7 +69,10 @@ func BenchmarkRemoteThroughput(b *testing.B) {
 	b.ReportMetric(rate(all[:1]), "one-tenant-calls/s")
 	before := testkit.CPUTime(site.Server.Process.Pid)
 	b.ReportMetric(rate(all), "calls/s")
-	b.ReportMetric(float64((testkit.CPUTime(site.Server.Process.Pid)-before).Microseconds())/(tenants*calls), "server-cpu-us/call")
+	b.ReportMetric(
+		float64((testkit.CPUTime(site.Server.Process.Pid)-before).Microseconds())/(tenants*calls),
+		"server-cpu-us/call",
+	)
 }
 
 // BenchmarkRemoteFlood times one tenant while another calls without pause on many connections: fewer than its
@@ -91,14 +95,23 @@ func BenchmarkRemoteFlood(b *testing.B) {
 				flood.Go(func() {
 					defer line.Close()
 					for left.Add(-1) > 0 {
-						if got, err := line.Python("", "print(n)"); err != nil || got != flooder.want && !strings.Contains(got, "too many calls") {
+						if got, err := line.Python(
+							"",
+							"print(n)",
+						); err != nil ||
+							got != flooder.want && !strings.Contains(got, "too many calls") {
 							b.Errorf("the flood got %q, %v", got, err)
 							return
 						}
 					}
 				})
 			}
-			testkit.Eventually(b, time.Minute, "the flood is up", func() bool { return left.Load() < int64(mostFloodCalls-2*connections) })
+			testkit.Eventually(
+				b,
+				time.Minute,
+				"the flood is up",
+				func() bool { return left.Load() < int64(mostFloodCalls-2*connections) },
+			)
 			flooded = append(flooded, victim.time(b, calls)...)
 			if left.Swap(0) <= 0 {
 				b.Error("the flood ended before the timing did")

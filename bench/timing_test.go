@@ -29,7 +29,8 @@ func race(b *testing.B, rounds int, contenders ...contender) {
 					c.between()
 				}
 				began := time.Now()
-				if c.work(); round >= 0 {
+				c.work()
+				if round >= 0 {
 					times[i] = append(times[i], time.Since(began))
 				}
 			}

@@ -45,7 +45,17 @@ func BenchmarkTokenAndRules(b *testing.B) {
 	testkit.Check(b, err)
 
 	chain := func() string {
-		token, err := capabilities.Mint(key, capabilities.Claims{Issuer: "glovebox", Audience: "glovebox", Subject: "ada", TTL: time.Hour, Delegable: true, Grant: cfg.Offer()})
+		token, err := capabilities.Mint(
+			key,
+			capabilities.Claims{
+				Issuer:    "glovebox",
+				Audience:  "glovebox",
+				Subject:   "ada",
+				TTL:       time.Hour,
+				Delegable: true,
+				Grant:     cfg.Offer(),
+			},
+		)
 		for link := 2; link <= 3 && err == nil; link++ {
 			token, err = capabilities.Narrow(token, capabilities.Narrowing{Holder: "helper", TTL: time.Hour, Delegable: link < 3})
 		}
@@ -75,7 +85,14 @@ func BenchmarkTokenAndRules(b *testing.B) {
 
 // egressTimes has curl make requests on one connection, and gives the seconds that all but the first few took.
 func egressTimes(b *testing.B, run func(command string) string, url string, size, count int) (seconds float64) {
-	output := run(fmt.Sprintf(`curl -sS -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%%{size_download} %%{time_total}\n' '%s/%d?[1-%d]'`, url, size, count))
+	output := run(
+		fmt.Sprintf(
+			`curl -sS -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%%{size_download} %%{time_total}\n' '%s/%d?[1-%d]'`,
+			url,
+			size,
+			count,
+		),
+	)
 	lines := strings.SplitN(output, "\n", count+1)[count/10 : count]
 	for _, line := range lines {
 		var got int
@@ -105,7 +122,14 @@ func BenchmarkEgress(b *testing.B) {
 				h := testkit.NewHost(b, on)
 				web := h.NewMock(serve, "open.test", "api.test")
 				h.Env = append(h.Env, "TOKEN=made-up-Zk83hq0vLw27")
-				h.Configure(web.Network("open.test", "api.test") + web.Fill("secrets: {TOKEN: {from_env: TOKEN, hosts: ['api.test:{https}']}}"))
+				h.Configure(
+					web.Network(
+						"open.test",
+						"api.test",
+					) + web.Fill(
+						"secrets: {TOKEN: {from_env: TOKEN, hosts: ['api.test:{https}']}}",
+					),
+				)
 				c, url := testkit.StartLight(b, h.Command("serve")), web.Fill(way[1])
 				inside := func(command string) string {
 					arguments, _ := json.Marshal(map[string]string{"command": command})

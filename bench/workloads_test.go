@@ -29,7 +29,12 @@ func BenchmarkWorkload(b *testing.B) {
 			h.Write("work/.keep", "")
 			c := testkit.StartLight(b, h.Command("serve", "--mount", h.Path("work")+":rw"))
 			line := "cd work && " + work + " && echo done"
-			race(b, 7, shellJob(b, "glovebox", c, line), program(b, "outside", "done\n", func() *exec.Cmd { return h.Program("bash", "-c", line) }))
+			race(
+				b,
+				7,
+				shellJob(b, "glovebox", c, line),
+				program(b, "outside", "done\n", func() *exec.Cmd { return h.Program("bash", "-c", line) }),
+			)
 		})
 	}
 }

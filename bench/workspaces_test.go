@@ -19,7 +19,12 @@ func pooledServer(b *testing.B, h *testkit.Host) (*testkit.Light, func(ready flo
 	log := c.Server.Stderr.(*testkit.Log).String()
 	metrics := "http://" + regexp.MustCompile(`"metrics":"([^"]+)"`).FindStringSubmatch(log)[1] + "/metrics"
 	return c, func(ready float64) {
-		testkit.Eventually(b, time.Minute, "the pool is full", func() bool { return testkit.Metric(b, metrics, "sandbox_pool_ready") == ready })
+		testkit.Eventually(
+			b,
+			time.Minute,
+			"the pool is full",
+			func() bool { return testkit.Metric(b, metrics, "sandbox_pool_ready") == ready },
+		)
 	}
 }
 
@@ -56,7 +61,13 @@ func BenchmarkFirstCallAfterARestart(b *testing.B) {
 	restarted := func(name, fill string) contender {
 		h := testkit.NewHost(b, testkit.Native)
 		c, holds := pooledServer(b, h)
-		if got := c.Call("run_command", `{"command":"set -e; touch note; `+fill+`echo filled"}`); !strings.HasPrefix(got, "filled") {
+		if got := c.Call(
+			"run_command",
+			`{"command":"set -e; touch note; `+fill+`echo filled"}`,
+		); !strings.HasPrefix(
+			got,
+			"filled",
+		) {
 			b.Fatal(got)
 		}
 		return contender{

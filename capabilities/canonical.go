@@ -128,7 +128,8 @@ func checkMountName(name string) error {
 
 // checkName keeps what people read in logs and prompts from holding terminal controls.
 func checkName(kind, name string) error {
-	if name == "" || len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) ||
+		strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return fmt.Errorf("the %s must be 1 to %d bytes of printable text", kind, maxName)
 	}
 	return nil

@@ -165,7 +165,8 @@ func unwrap(text, typ string) (signed, error) {
 	if typ == rootType {
 		fields = 3
 	}
-	if t.Method != jwt.SigningMethodEdDSA || t.Header["typ"] != typ || len(t.Header) != fields || (kid != "") != (typ == rootType) {
+	if t.Method != jwt.SigningMethodEdDSA || t.Header["typ"] != typ || len(t.Header) != fields ||
+		(kid != "") != (typ == rootType) {
 		return signed{}, fmt.Errorf("its header is not that of an EdDSA %s", typ)
 	}
 	return signed{text[:strings.LastIndexByte(text, '.')], kid, p.data, t.Signature}, nil

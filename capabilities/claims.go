@@ -61,7 +61,12 @@ func (c *rootClaims) check() error {
 	if len(c.Audience) == 0 || c.IssuedAt <= 0 || c.IssuedAt > maxSeconds {
 		return errors.New("aud and iat are required")
 	}
-	return errors.Join(checkName("issuer", c.Issuer), checkName("subject", c.Subject), checkName("audience", c.Audience[0]), c.common.check())
+	return errors.Join(
+		checkName("issuer", c.Issuer),
+		checkName("subject", c.Subject),
+		checkName("audience", c.Audience[0]),
+		c.common.check(),
+	)
 }
 
 func (c *linkClaims) check() error {

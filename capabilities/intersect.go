@@ -56,7 +56,11 @@ func (g Grant) Covers(other Grant) bool {
 // it tells the holder at once what the intersection would drop in silence.
 func (g Grant) covers(link Grant) error {
 	lacks := func(kind string, what any) error {
-		return fmt.Errorf("the token does not grant %s %v, so it can't pass that on; ask for less, or mint a new token", kind, what)
+		return fmt.Errorf(
+			"the token does not grant %s %v, so it can't pass that on; ask for less, or mint a new token",
+			kind,
+			what,
+		)
 	}
 	for _, tool := range link.Tools {
 		if !g.AllowsTool(tool) {

@@ -118,7 +118,11 @@ func sign(key ed25519.PrivateKey, typ string, claims any) (string, error) {
 
 func bounded(token string) (string, error) {
 	if len(token) > maxTokenBytes {
-		return "", fmt.Errorf("the token would be %d bytes, over the limit of %d; use patterns in place of long lists", len(token), maxTokenBytes)
+		return "", fmt.Errorf(
+			"the token would be %d bytes, over the limit of %d; use patterns in place of long lists",
+			len(token),
+			maxTokenBytes,
+		)
 	}
 	return token, nil
 }

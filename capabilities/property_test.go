@@ -40,7 +40,16 @@ var grants = rapid.Custom(func(t *rapid.T) Grant {
 	}
 	hosts := []string{"*", "*:22", "*.test", "*.a.test", "*.a.test:443", "a.test", "x.a.test:80", "x.a.test:22", "bada.test"}
 	g := Grant{
-		Tools: list("tools", "*", "r*", "run_*", "run_code", "read_file"), Hosts: list("hosts", hosts...), Secrets: list("secrets", "A", "B"),
+		Tools: list(
+			"tools",
+			"*",
+			"r*",
+			"run_*",
+			"run_code",
+			"read_file",
+		),
+		Hosts:   list("hosts", hosts...),
+		Secrets: list("secrets", "A", "B"),
 		Askable: list("askable", append(hosts, "mount:a", "mount:a:rw", "mount:b:review")...),
 		When:    rapid.SampledFrom([]string{"", "p", "q"}).Draw(t, "when"),
 	}
@@ -100,7 +109,10 @@ func TestNoLinkAllowsWhatItsParentRefuses(t *testing.T) {
 			if got := probe(child.Grant, false); !maps.Equal(got, allowed) {
 				t.Fatalf("%+v under %+v gave %+v", g, parent.Grant, child.Grant)
 			}
-			conditions := slices.DeleteFunc(append(slices.Clone(parent.Conditions), g.When), func(s string) bool { return s == "" })
+			conditions := slices.DeleteFunc(
+				append(slices.Clone(parent.Conditions), g.When),
+				func(s string) bool { return s == "" },
+			)
 			if !slices.Equal(child.Conditions, conditions) || !slices.Equal(child.Links[:len(parent.Links)], parent.Links) ||
 				child.Expires.After(parent.Expires) || child.Owner == parent.Owner {
 				t.Fatalf("%+v escapes %+v", child, parent)

@@ -47,8 +47,25 @@ func claimsFor(g Grant) Claims {
 func mint(g Grant) string { return must(Mint(testKey, claimsFor(g))) }
 
 func threeLinks() string {
-	token := must(Narrow(mint(typical), Narrowing{Holder: "planner", Delegable: true, Grant: Grant{Hosts: []string{"api.example.com"}, Budget: Budget{Calls: 50}}}))
-	return must(Narrow(token, Narrowing{Holder: "reader", Grant: Grant{Tools: []string{"read_file"}, Mounts: map[string]Mode{"app": ReadOnly}, When: "true"}}))
+	token := must(
+		Narrow(
+			mint(typical),
+			Narrowing{
+				Holder:    "planner",
+				Delegable: true,
+				Grant:     Grant{Hosts: []string{"api.example.com"}, Budget: Budget{Calls: 50}},
+			},
+		),
+	)
+	return must(
+		Narrow(
+			token,
+			Narrowing{
+				Holder: "reader",
+				Grant:  Grant{Tools: []string{"read_file"}, Mounts: map[string]Mode{"app": ReadOnly}, When: "true"},
+			},
+		),
+	)
 }
 
 func refused(t *testing.T, err error, want string) {
@@ -62,13 +79,28 @@ func TestChainAmountsToItsIntersection(t *testing.T) {
 	token := threeLinks()
 	a := must(verify(token))
 	want := Grant{
-		Tools: []string{"read_file"}, Mounts: map[string]Mode{"app": ReadOnly}, Hosts: []string{"api.example.com"}, Secrets: typical.Secrets,
-		Askable: []string{"*.test", "mount:docs:ro"}, Limits: typical.Limits, Budget: Budget{Calls: 50},
+		Tools: []string{
+			"read_file",
+		},
+		Mounts:  map[string]Mode{"app": ReadOnly},
+		Hosts:   []string{"api.example.com"},
+		Secrets: typical.Secrets,
+		Askable: []string{"*.test", "mount:docs:ro"},
+		Limits:  typical.Limits,
+		Budget:  Budget{Calls: 50},
 	}
 	if !reflect.DeepEqual(a.Grant, want) {
 		t.Errorf("got %+v, want %+v", a.Grant, want)
 	}
-	got := fmt.Sprint(a.Holders, a.Conditions, a.Links[0].Budget.Calls, a.Links[1].Budget.Calls, a.Links[2].Budget.Calls, a.Delegable, a.Expires.Sub(a.IssuedAt))
+	got := fmt.Sprint(
+		a.Holders,
+		a.Conditions,
+		a.Links[0].Budget.Calls,
+		a.Links[1].Budget.Calls,
+		a.Links[2].Budget.Calls,
+		a.Delegable,
+		a.Expires.Sub(a.IssuedAt),
+	)
 	if got != `[planner reader] [tool != "export_files" true] 100 50 0 false 1h0m0s` {
 		t.Error(got)
 	}
@@ -183,9 +215,18 @@ func TestCacheIsBounded(t *testing.T) {
 func TestRootRules(t *testing.T) {
 	type object = map[string]any
 	build := func(method jwt.SigningMethod, key any, header, changes object) string {
-		claims := jwt.MapClaims{"iss": "issuer", "sub": "ann", "aud": "audience", "iat": 1, "exp": maxSeconds, "jti": "x", "cap": object{}}
+		claims := jwt.MapClaims{
+			"iss": "issuer",
+			"sub": "ann",
+			"aud": "audience",
+			"iat": 1,
+			"exp": maxSeconds,
+			"jti": "x",
+			"cap": object{},
+		}
 		for name, value := range changes {
-			if claims[name] = value; value == nil {
+			claims[name] = value
+			if value == nil {
 				delete(claims, name)
 			}
 		}
@@ -200,8 +241,19 @@ func TestRootRules(t *testing.T) {
 	good := build(eddsa, testKey, nil, nil)
 	must(verify(good))
 	bad := []string{
-		"", good + "~", good + "\n", good + "~" + b64.EncodeToString(otherKey.Seed()), good + "~" + good, build(eddsa, otherKey, nil, nil),
-		build(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, nil, nil), build(jwt.SigningMethodHS256, []byte(testPublic), nil, nil),
+		"",
+		good + "~",
+		good + "\n",
+		good + "~" + b64.EncodeToString(otherKey.Seed()),
+		good + "~" + good,
+		build(eddsa, otherKey, nil, nil),
+		build(
+			jwt.SigningMethodNone,
+			jwt.UnsafeAllowNoneSignatureType,
+			nil,
+			nil,
+		),
+		build(jwt.SigningMethodHS256, []byte(testPublic), nil, nil),
 	}
 	for _, header := range []object{{"typ": "JWT"}, {"typ": linkType}, {"typ": object{}}, {"kid": "other"}, {"kid": nil}, {"jwk": object{}}} {
 		bad = append(bad, build(eddsa, testKey, header, nil))

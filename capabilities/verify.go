@@ -54,7 +54,12 @@ func (v *Verifier) Verify(token string) (*Authority, error) {
 			return nil, err
 		}
 		if c.Issuer != v.issuer || !slices.Contains(c.audience, v.audience) {
-			return nil, fmt.Errorf("%w: this server takes tokens with issuer %q and audience %q", ErrInvalid, v.issuer, v.audience)
+			return nil, fmt.Errorf(
+				"%w: this server takes tokens with issuer %q and audience %q",
+				ErrInvalid,
+				v.issuer,
+				v.audience,
+			)
 		}
 		entry = verified{c.Authority, c.signer, len(token)}
 		v.remember(hash, entry)

@@ -62,7 +62,12 @@ func newAdmission(limits config.Admission) *admission {
 	return &admission{limits: limits, running: map[string]int{}, queues: map[string][]chan struct{}{}}
 }
 
-var errBusy = &refusal{status: tools.Unavailable, rule: "admission", retryAfter: time.Second, message: "too many calls are under way; try again in a second"}
+var errBusy = &refusal{
+	status:     tools.Unavailable,
+	rule:       "admission",
+	retryAfter: time.Second,
+	message:    "too many calls are under way; try again in a second",
+}
 
 // enter waits for a place. An urgent call may take one more than its caller has.
 func (a *admission) enter(ctx context.Context, tenant string, urgent bool) (leave func(), err error) {
@@ -122,7 +127,8 @@ func (a *admission) leave(tenant string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.total--
-	if a.running[tenant]--; a.running[tenant] == 0 {
+	a.running[tenant]--
+	if a.running[tenant] == 0 {
 		delete(a.running, tenant)
 	}
 	if i := slices.IndexFunc(a.turns, a.hasPlace); i >= 0 {

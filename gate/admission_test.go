@@ -114,7 +114,8 @@ func TestOnlyABacklogBesideAnotherTenantIsSlowed(t *testing.T) {
 		if l.crowds("flood") || l.crowds("quiet") || !l.crowds("flood") {
 			t.Error("want a pause for the flood alone, and only once another tenant has called")
 		}
-		if time.Sleep(2 * time.Second); l.crowds("flood") {
+		time.Sleep(2 * time.Second)
+		if l.crowds("flood") {
 			t.Error("the flood is still slowed with nobody else there")
 		}
 	})

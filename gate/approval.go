@@ -47,7 +47,11 @@ func (c *call) takeAnswer(ctx context.Context) error {
 	err := c.State.Store.Answer(ctx, c.authority.Owner, c.Answer.State, c.Answer.Allow, "the client's user")
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return &refusal{status: tools.Denied, rule: "approval", message: "that answer belongs to no open question of yours; make the call again"}
+		return &refusal{
+			status:  tools.Denied,
+			rule:    "approval",
+			message: "that answer belongs to no open question of yours; make the call again",
+		}
 	case err == nil && !c.Answer.Allow:
 		return &refusal{status: tools.Denied, rule: "approval", message: "the user did not approve this call"}
 	}
@@ -88,8 +92,16 @@ func (c *call) obey(ctx context.Context, decision policies.Decision, m matter) e
 		return denial
 	}
 	summary, detail := c.sanitizer.Text(m.summary(), nil), c.sanitizer.Text(m.detail(), nil)
-	asked := store.Approval{Owner: c.authority.Owner, Subject: c.authority.Subject, Key: key, Tool: c.tool.Name, Rule: decision.Rule,
-		Summary: summary, Detail: detail, Operator: decision.Operator}
+	asked := store.Approval{
+		Owner:    c.authority.Owner,
+		Subject:  c.authority.Subject,
+		Key:      key,
+		Tool:     c.tool.Name,
+		Rule:     decision.Rule,
+		Summary:  summary,
+		Detail:   detail,
+		Operator: decision.Operator,
+	}
 	if c.withheld {
 		asked.Summary, asked.Detail = m.on+" by "+c.tool.Name+", of which the policy lets nothing be stored", "Its hash is "+key
 	}
@@ -102,7 +114,11 @@ func (c *call) obey(ctx context.Context, decision policies.Decision, m matter) e
 		return denial
 	}
 	denial.approval = approval.ID
-	denial.message = fmt.Sprintf("this needs approval, by %s; have the operator run `glovebox approvals allow %s` or use the console, then make the very same call again", because, approval.ID)
+	denial.message = fmt.Sprintf(
+		"this needs approval, by %s; have the operator run `glovebox approvals allow %s` or use the console, then make the very same call again",
+		because,
+		approval.ID,
+	)
 	if m.on == "egress" {
 		return denial
 	}
@@ -115,7 +131,14 @@ func (c *call) obey(ctx context.Context, decision policies.Decision, m matter) e
 func questionText(summary, detail, id string) string {
 	const shown = 8 << 10
 	if len(detail) > shown {
-		detail = strings.ToValidUTF8(detail[:shown], "") + fmt.Sprintf("\n[%d more bytes. `glovebox console` shows all of approval %s.]", len(detail)-shown, id)
+		detail = strings.ToValidUTF8(
+			detail[:shown],
+			"",
+		) + fmt.Sprintf(
+			"\n[%d more bytes. `glovebox console` shows all of approval %s.]",
+			len(detail)-shown,
+			id,
+		)
 	}
 	return strings.TrimSpace("Allow this? " + summary + "\n\n" + detail)
 }
@@ -172,7 +195,12 @@ func (c *call) detail() string {
 			text = string(encoded)
 		}
 		if !slices.Contains([]string{"", "false", "[]", "{}"}, text) {
-			fmt.Fprintf(&detail, "%s: %s\n", strings.ReplaceAll(name, "\n", " "), strings.ReplaceAll(visible(text), "\n", "\n    "))
+			fmt.Fprintf(
+				&detail,
+				"%s: %s\n",
+				strings.ReplaceAll(name, "\n", " "),
+				strings.ReplaceAll(visible(text), "\n", "\n    "),
+			)
 		}
 	}
 	const kept = 256 << 10
@@ -183,4 +211,19 @@ func (c *call) detail() string {
 }
 
 // visible keeps text that an escape sequence would hide, for whoever approves or audits it.
-var visible = strings.NewReplacer("\x1b", "␛", "\u009b", "␛[", "\u009d", "␛]", "\u0090", "␛P", "\u009e", "␛^", "\u009f", "␛_", "\u0098", "␛X").Replace
+var visible = strings.NewReplacer(
+	"\x1b",
+	"␛",
+	"\u009b",
+	"␛[",
+	"\u009d",
+	"␛]",
+	"\u0090",
+	"␛P",
+	"\u009e",
+	"␛^",
+	"\u009f",
+	"␛_",
+	"\u0098",
+	"␛X",
+).Replace

@@ -15,7 +15,11 @@ func (c *call) checkConditions(context.Context) error {
 	}
 	for _, condition := range c.authority.Conditions {
 		if err := check(condition, &c.input); err != nil {
-			return &refusal{status: tools.Denied, rule: "token", message: fmt.Sprintf("your token holds only when %.300s: %v", condition, err)}
+			return &refusal{
+				status:  tools.Denied,
+				rule:    "token",
+				message: fmt.Sprintf("your token holds only when %.300s: %v", condition, err),
+			}
 		}
 	}
 	return nil

@@ -20,7 +20,15 @@ func (c *call) Decide(ctx context.Context, event tools.Event) error {
 	verdict, weight := policies.Decision{Effect: policies.Allow, Rule: "default"}, -1
 	var key, list strings.Builder
 	for _, file := range event.Files {
-		input.File = &policies.File{Path: file.Path, Mount: file.Mount, Kind: file.Kind, Size: file.Size, Type: file.Type, Protected: file.Protected, Flags: file.Flags}
+		input.File = &policies.File{
+			Path:      file.Path,
+			Mount:     file.Mount,
+			Kind:      file.Kind,
+			Size:      file.Size,
+			Type:      file.Type,
+			Protected: file.Protected,
+			Flags:     file.Flags,
+		}
 		decision := policy.Decide(&input)
 		if decision.Effect == policies.Allow && file.Protected {
 			decision = policies.Decision{Effect: policies.Ask, Rule: "protected", Message: "the host may execute this file"}
@@ -34,7 +42,13 @@ func (c *call) Decide(ctx context.Context, event tools.Event) error {
 			verdict.Message = strings.TrimPrefix(strings.TrimSuffix(decision.Message, ".")+": "+file.Path, ": ")
 		}
 		fmt.Fprintf(&key, "%q %q %s %s %s\n", file.Path, file.Destination, file.Kind, file.SHA256, file.Mode)
-		fmt.Fprintf(&list, "%s %q (%s)", file.Kind, file.Path, strings.Join(append([]string{units.Size(file.Size).String()}, file.Flags...), ", "))
+		fmt.Fprintf(
+			&list,
+			"%s %q (%s)",
+			file.Kind,
+			file.Path,
+			strings.Join(append([]string{units.Size(file.Size).String()}, file.Flags...), ", "),
+		)
 		if file.Protected {
 			list.WriteString(" MAY BE EXECUTED BY THE HOST")
 		}
@@ -51,7 +65,11 @@ func (c *call) Decide(ctx context.Context, event tools.Event) error {
 		},
 		detail: func() string { return list.String() + "\n" + visible(event.Diff) },
 	})
-	record.Effect, record.Rule, record.Policy, record.Approvals = string(policies.Allow), verdict.Rule, policy.Hash(), c.approvedBy(event.On)
+	record.Effect, record.Rule, record.Policy, record.Approvals = string(
+		policies.Allow,
+	), verdict.Rule, policy.Hash(), c.approvedBy(
+		event.On,
+	)
 	if err != nil {
 		c.describeRefusal(record, asRefusal(err, verdict.Rule))
 	}

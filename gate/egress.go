@@ -45,7 +45,12 @@ func (c *call) Admit(ctx context.Context, target egress.Target) (egress.Permit, 
 	c.Telemetry.Decided("egress", record.Effect)
 	c.note(&c.hosts, address(target))
 	granted := workspace.NewScope(c.Config, a.Grant, nil)
-	return &permit{call: c, authority: a, target: target, borrowed: !hostname.Matches(granted.Hosts, target.Host, target.Port)}, nil
+	return &permit{
+		call:      c,
+		authority: a,
+		target:    target,
+		borrowed:  !hostname.Matches(granted.Hosts, target.Host, target.Port),
+	}, nil
 }
 
 func (c *call) judge(ctx context.Context, a *capabilities.Authority, target egress.Target, record *audit.Record) error {
@@ -66,7 +71,13 @@ func (c *call) judge(ctx context.Context, a *capabilities.Authority, target egre
 		scope = scope.ForServer(*c.scope.Server, nil)
 	}
 	input, policy := c.eventInput("egress"), c.Gate.policy.Current()
-	input.Egress = &policies.Egress{Host: target.Host, Port: int64(target.Port), Method: target.Method, Path: target.Path, Visible: target.Visible}
+	input.Egress = &policies.Egress{
+		Host:    target.Host,
+		Port:    int64(target.Port),
+		Method:  target.Method,
+		Path:    target.Path,
+		Visible: target.Visible,
+	}
 	if input.Usage, err = c.usage(ctx); err != nil {
 		return err
 	}
@@ -80,12 +91,18 @@ func (c *call) judge(ctx context.Context, a *capabilities.Authority, target egre
 	case !allowed && decision.Effect != policies.Deny && a.Grant.AllowsTool(asking) && hostname.Matches(scope.AskableHosts, target.Host, target.Port):
 		return deny("it is not among your hosts; ask for it with %s, hosts [%q]", asking, address(target))
 	case !allowed:
-		return deny("it is not among your hosts, and can't be asked for; the operator can add it to network.allow and to your token")
+		return deny(
+			"it is not among your hosts, and can't be asked for; the operator can add it to network.allow and to your token",
+		)
 	}
 	record.Rule, record.Policy = decision.Rule, policy.Hash()
 	request := strings.TrimSpace(target.Method + " " + address(target) + target.Path)
-	if err := c.obey(ctx, decision, matter{on: "egress", key: request,
-		summary: func() string { return fmt.Sprintf("%s connects: %.300s", a.Subject, request) }, detail: func() string { return "" }}); err != nil {
+	if err := c.obey(ctx, decision, matter{
+		on:      "egress",
+		key:     request,
+		summary: func() string { return fmt.Sprintf("%s connects: %.300s", a.Subject, request) },
+		detail:  func() string { return "" },
+	}); err != nil {
 		return err
 	}
 	if decision.Effect == policies.Ask {
@@ -99,7 +116,11 @@ func (c *call) judge(ctx context.Context, a *capabilities.Authority, target egre
 
 // Refuse records a connection that the proxy refused by itself.
 func (c *call) Refuse(target egress.Target, why string) {
-	c.refuseEgress(target, c.egressRecord(egress.Transfer{Target: target}), &refusal{status: tools.Denied, rule: "proxy", message: why})
+	c.refuseEgress(
+		target,
+		c.egressRecord(egress.Transfer{Target: target}),
+		&refusal{status: tools.Denied, rule: "proxy", message: why},
+	)
 }
 
 func (c *call) refuseEgress(target egress.Target, record *audit.Record, r *refusal) {
@@ -124,8 +145,16 @@ func (c *call) note(list *[]string, item string) {
 
 func (c *call) egressRecord(t egress.Transfer) *audit.Record {
 	record := c.record("egress")
-	record.Egress = &audit.Egress{Host: c.storable(t.Host), Port: t.Port, Address: t.Address, Method: c.storable(t.Method), Path: c.storable(t.Path),
-		Sent: t.Sent, Received: t.Received, Secrets: t.Secrets}
+	record.Egress = &audit.Egress{
+		Host:     c.storable(t.Host),
+		Port:     t.Port,
+		Address:  t.Address,
+		Method:   c.storable(t.Method),
+		Path:     c.storable(t.Path),
+		Sent:     t.Sent,
+		Received: t.Received,
+		Secrets:  t.Secrets,
+	}
 	return record
 }
 
@@ -141,7 +170,11 @@ func (p *permit) Spend(bytes int64) error {
 	var lapsed error
 	if p.borrowed {
 		var scope *workspace.Scope
-		if scope, lapsed = p.call.scopeOf(context.Background(), p.authority); lapsed == nil && !hostname.Matches(scope.Hosts, p.target.Host, p.target.Port) {
+		if scope, lapsed = p.call.scopeOf(
+			context.Background(),
+			p.authority,
+		); lapsed == nil &&
+			!hostname.Matches(scope.Hosts, p.target.Host, p.target.Port) {
 			lapsed = errors.New("your access to it has expired; ask again with " + p.call.set.AccessTool().Name)
 		}
 	}
@@ -153,7 +186,10 @@ func (p *permit) Done(t egress.Transfer) {
 	record := c.egressRecord(t)
 	if t.Refused != "" {
 		c.mu.Lock()
-		c.hosts = slices.DeleteFunc(c.hosts, func(host string) bool { return host == address(t.Target) && t.Sent+t.Received == 0 })
+		c.hosts = slices.DeleteFunc(
+			c.hosts,
+			func(host string) bool { return host == address(t.Target) && t.Sent+t.Received == 0 },
+		)
 		c.mu.Unlock()
 		c.refuseEgress(t.Target, record, &refusal{status: tools.Denied, rule: "proxy", message: t.Refused})
 		if t.Sent+t.Received == 0 {

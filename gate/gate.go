@@ -138,7 +138,8 @@ func (c *call) stages(ctx context.Context, stages ...stage) *refusal {
 	for _, s := range stages {
 		ctx, end := c.Telemetry.Span(ctx, s.name)
 		err := s.check(ctx)
-		if end(); err != nil {
+		end()
+		if err != nil {
 			return asRefusal(err, s.name)
 		}
 	}
@@ -148,7 +149,9 @@ func (c *call) stages(ctx context.Context, stages ...stage) *refusal {
 func (c *call) run(ctx context.Context) *tools.Result {
 	ctx, end := c.Telemetry.Span(ctx, "run")
 	defer end()
-	c.work.Begin(workspace.Terms{Witness: c, Once: c.Once, Withheld: c.withheld, Withholds: c.withholds, Judged: c.input.Sandbox.Labels})
+	c.work.Begin(
+		workspace.Terms{Witness: c, Once: c.Once, Withheld: c.withheld, Withholds: c.withholds, Judged: c.input.Sandbox.Labels},
+	)
 	work := &tools.Call{ID: c.id, Began: c.began, Args: c.args, Workspace: c.work, Decider: c, Sanitizer: c.sanitizer,
 		Progress: c.Progress, Upload: c.Upload, Download: c.Download}
 	if c.Once {

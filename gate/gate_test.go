@@ -123,7 +123,8 @@ func TestEachStageRefusesWhatItIsNamedFor(t *testing.T) {
 	} {
 		before := f.backend.starts.Load()
 		reply, record := f.call(c.token, cmp.Or(c.tool, "run_command"), c.arguments)
-		if reply.Status != c.status || !strings.Contains(reply.Text, c.says) || record.Effect != c.effect || record.Rule != c.rule {
+		if reply.Status != c.status || !strings.Contains(reply.Text, c.says) || record.Effect != c.effect ||
+			record.Rule != c.rule {
 			t.Errorf("%s: got %q, recorded as %s by %s", c.name, reply.Text, record.Effect, record.Rule)
 		}
 		if ran := f.backend.starts.Load() > before; ran != (c.effect == "allow") {
@@ -137,7 +138,12 @@ func TestNoRuleIsJudgedBeforeTheBackEndIsKnown(t *testing.T) {
 	token := f.mint("ann", capabilities.Grant{})
 	for _, want := range []string{"workspace", "not-on-docker"} {
 		f.down.Store(want == "workspace")
-		if reply, record := f.call(token, "run_command", `{"command":"pwd","sandbox":"bare"}`); record.Effect != "deny" || record.Rule != want {
+		if reply, record := f.call(
+			token,
+			"run_command",
+			`{"command":"pwd","sandbox":"bare"}`,
+		); record.Effect != "deny" ||
+			record.Rule != want {
 			t.Errorf("got %q by the rule %s, want a refusal by %s", reply.Text, record.Rule, want)
 		}
 	}
@@ -165,7 +171,12 @@ func TestNothingRunsUnrecorded(t *testing.T) {
 	if err := f.State.Log.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if reply, _ := f.call(token, "run_command", `{"command":"pwd"}`); !strings.Contains(reply.Text, "nothing was run") || f.backend.starts.Load() > 0 {
+	if reply, _ := f.call(
+		token,
+		"run_command",
+		`{"command":"pwd"}`,
+	); !strings.Contains(reply.Text, "nothing was run") ||
+		f.backend.starts.Load() > 0 {
 		t.Errorf("got %q", reply.Text)
 	}
 }

@@ -48,8 +48,15 @@ func (l *ledger) hasRoom(tenant string) error {
 		l.bytes, l.period = map[string]int64{}, time.Now()
 	}
 	if quota := l.gate.Config.Audit.SubjectQuota; l.bytes[tenant] >= int64(quota) {
-		return &refusal{status: tools.Denied, rule: "budget", retryAfter: quotaPeriod - time.Since(l.period),
-			message: fmt.Sprintf("your calls have made %s of audit records today, which is the most (audit.subject_quota)", quota)}
+		return &refusal{
+			status:     tools.Denied,
+			rule:       "budget",
+			retryAfter: quotaPeriod - time.Since(l.period),
+			message: fmt.Sprintf(
+				"your calls have made %s of audit records today, which is the most (audit.subject_quota)",
+				quota,
+			),
+		}
 	}
 	return nil
 }

@@ -25,8 +25,12 @@ func (g *Gate) Tools(ctx context.Context, from Request) ([]*tools.Tool, error) {
 	var asking sync.WaitGroup
 	for i, listing := range listings {
 		asking.Go(func() {
-			reply := g.Call(ctx, Request{Tool: listing.Name, Token: from.Token, Transport: from.Transport, Client: from.Client, listing: listing})
-			if foreign[i] = reply.tools; reply.Status != tools.OK {
+			reply := g.Call(
+				ctx,
+				Request{Tool: listing.Name, Token: from.Token, Transport: from.Transport, Client: from.Client, listing: listing},
+			)
+			foreign[i] = reply.tools
+			if reply.Status != tools.OK {
 				g.Log.Warn().Str("server", listing.Server).Msg("its tools can't be listed: " + reply.Text)
 			}
 		})
@@ -38,5 +42,6 @@ func (g *Gate) Tools(ctx context.Context, from Request) ([]*tools.Tool, error) {
 }
 
 func mayUseServer(grant capabilities.Grant, server string) bool {
-	return grant.AllowsTool(server+"_any") || slices.ContainsFunc(grant.Tools, func(name string) bool { return strings.HasPrefix(name, server+"_") })
+	return grant.AllowsTool(server+"_any") ||
+		slices.ContainsFunc(grant.Tools, func(name string) bool { return strings.HasPrefix(name, server+"_") })
 }

@@ -66,7 +66,10 @@ func New(options Options) (*Gate, error) {
 		if mount.Path == "" {
 			continue
 		}
-		if err := view.Check(mount.Path, view.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: c.Forbidden()}); err != nil {
+		if err := view.Check(
+			mount.Path,
+			view.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: c.Forbidden()},
+		); err != nil {
 			return nil, fmt.Errorf("the mount %s: %w", name, err)
 		}
 	}
@@ -74,7 +77,9 @@ func New(options Options) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.sanitizer, err = sanitize.New(sanitize.Options{Secrets: withProxyPassword(secrets, c), Patterns: c.Sanitizer.Patterns}); err != nil {
+	if g.sanitizer, err = sanitize.New(
+		sanitize.Options{Secrets: withProxyPassword(secrets, c), Patterns: c.Sanitizer.Patterns},
+	); err != nil {
 		return nil, err
 	}
 	if g.set, err = tools.NewSet(c); err != nil {
@@ -96,7 +101,18 @@ func New(options Options) (*Gate, error) {
 		return nil, err
 	}
 	g.State.Log.Preamble(g.configRecord(), g.policyRecord(g.policy.Current()))
-	g.Workspaces = workspace.New(workspace.Options{Config: c, Store: g.State.Store, Proxy: proxy, Log: g.Log, Server: g.Server, Backend: g.Backend, Standing: g.standing, Remote: g.Remote})
+	g.Workspaces = workspace.New(
+		workspace.Options{
+			Config:   c,
+			Store:    g.State.Store,
+			Proxy:    proxy,
+			Log:      g.Log,
+			Server:   g.Server,
+			Backend:  g.Backend,
+			Standing: g.standing,
+			Remote:   g.Remote,
+		},
+	)
 	g.Telemetry.Gauges(g.Workspaces.Counts)
 	return g, nil
 }
@@ -117,9 +133,18 @@ func withProxyPassword(secrets map[string]string, c *config.Config) map[string]s
 
 func (g *Gate) newProxy(values map[string]string) (*egress.Proxy, error) {
 	n := g.Config.Network
-	options := egress.Options{AllowPrivate: n.AllowPrivate, Addresses: map[string][]netip.Addr{}, MaxConnections: n.MaxConnections, Own: g.Listeners, Mask: g.sanitizer.MaskSecrets}
+	options := egress.Options{
+		AllowPrivate:   n.AllowPrivate,
+		Addresses:      map[string][]netip.Addr{},
+		MaxConnections: n.MaxConnections,
+		Own:            g.Listeners,
+		Mask:           g.sanitizer.MaskSecrets,
+	}
 	for name, secret := range g.Config.Secrets {
-		options.Secrets = append(options.Secrets, egress.Secret{Name: name, Value: values[name], Hosts: secret.Hosts, Headers: secret.Headers})
+		options.Secrets = append(
+			options.Secrets,
+			egress.Secret{Name: name, Value: values[name], Hosts: secret.Hosts, Headers: secret.Headers},
+		)
 	}
 	for name, addresses := range n.Addresses {
 		name, _ = hostname.Parse(name)

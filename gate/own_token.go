@@ -35,7 +35,11 @@ func (g *Gate) OwnToken() (string, error) {
 		return "", err
 	}
 	token, err := capabilities.Mint(key, capabilities.Claims{
-		Issuer: g.Config.Tokens.Issuer, Audience: g.Config.Tokens.Audience, Subject: "local", TTL: lifetime, Grant: g.Config.Offer(),
+		Issuer:   g.Config.Tokens.Issuer,
+		Audience: g.Config.Tokens.Audience,
+		Subject:  "local",
+		TTL:      lifetime,
+		Grant:    g.Config.Offer(),
 	})
 	if err != nil {
 		return "", err

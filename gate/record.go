@@ -75,7 +75,13 @@ func (c *call) writeLate(record *audit.Record) {
 }
 
 func (c *call) describeRefusal(record *audit.Record, r *refusal) {
-	record.Effect, record.Status, record.Rule, record.Reason = string(policies.Deny), string(r.status), r.rule, c.storable(r.message)
+	record.Effect, record.Status, record.Rule, record.Reason = string(
+		policies.Deny,
+	), string(
+		r.status,
+	), r.rule, c.storable(
+		r.message,
+	)
 	if r.rule == "decode" {
 		record.Reason = c.quoting(r.message)
 	}
@@ -157,8 +163,17 @@ func (c *call) resultRecord(kind string, result *tools.Result) *audit.Record {
 	if result.Reported != nil {
 		reported := *result.Reported
 		if e := reported.Effects; e != nil {
-			reported.Effects = &audit.Effects{Created: c.storables(e.Created), Changed: c.storables(e.Changed), Deleted: c.storables(e.Deleted),
-				Opened: c.storables(e.Opened), Programs: c.storables(e.Programs), Refused: c.storables(e.Refused), Incomplete: c.storable(e.Incomplete)}
+			reported.Effects = &audit.Effects{
+				Created: c.storables(e.Created),
+				Changed: c.storables(e.Changed),
+				Deleted: c.storables(e.Deleted),
+				Opened: c.storables(
+					e.Opened,
+				),
+				Programs:   c.storables(e.Programs),
+				Refused:    c.storables(e.Refused),
+				Incomplete: c.storable(e.Incomplete),
+			}
 		}
 		reported.Limit = c.sanitizer.Text(fmt.Sprintf("%.20s", reported.Limit), nil)
 		record.Reported = &reported

@@ -47,7 +47,10 @@ func asRefusal(err error, stage string) *refusal {
 func (r *refusal) fields() []tools.Field {
 	var fields []tools.Field
 	if r.retryAfter > 0 {
-		fields = append(fields, tools.Field{Name: "retry_after_seconds", Value: int64((r.retryAfter + time.Second - 1) / time.Second)})
+		fields = append(
+			fields,
+			tools.Field{Name: "retry_after_seconds", Value: int64((r.retryAfter + time.Second - 1) / time.Second)},
+		)
 	}
 	if r.approval != "" {
 		fields = append(fields, tools.Field{Name: "approval", Value: r.approval, Quiet: true})
@@ -87,7 +90,10 @@ func (c *call) refused(r *refusal) *Reply {
 
 func (c *call) unrecorded(err error, consequence string) *Reply {
 	c.Log.Error().Str("call", c.id).Err(err).Msg("the audit log can't be written")
-	return c.plainReply(tools.Unavailable, "the call could not be recorded, so "+consequence+"; the operator must see to the audit log: "+err.Error())
+	return c.plainReply(
+		tools.Unavailable,
+		"the call could not be recorded, so "+consequence+"; the operator must see to the audit log: "+err.Error(),
+	)
 }
 
 func (c *call) plainReply(status tools.Status, message string) *Reply {

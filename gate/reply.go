@@ -46,7 +46,10 @@ func (c *call) sanitize(ctx context.Context, result *tools.Result) *Reply {
 	if decision := c.policy.Decide(&input); decision.Effect != policies.Allow {
 		flags := c.flags
 		result.Cause = "withheld by the rule " + decision.Rule
-		reply = c.plainReply(tools.Denied, strings.TrimSpace("the call ran, but its result is "+result.Cause+". "+decision.Message))
+		reply = c.plainReply(
+			tools.Denied,
+			strings.TrimSpace("the call ran, but its result is "+result.Cause+". "+decision.Message),
+		)
 		c.flags = flags
 	}
 	return reply
@@ -69,7 +72,10 @@ func (c *call) addEffects(result *tools.Result) {
 		e = *result.Reported.Effects
 	}
 	if len(e.Refused) > 0 {
-		result.Notices = append(result.Notices, "the sandbox has no network of its own, so direct connections fail; programs must use the proxy in HTTPS_PROXY")
+		result.Notices = append(
+			result.Notices,
+			"the sandbox has no network of its own, so direct connections fail; programs must use the proxy in HTTPS_PROXY",
+		)
 	}
 	// The record has the whole lists. The model gets as much as is worth its reading.
 	const shown = 40
@@ -90,7 +96,10 @@ func (c *call) addEffects(result *tools.Result) {
 	if e.Incomplete != "" {
 		effects["incomplete"], summary = e.Incomplete, append(summary, "incomplete: "+e.Incomplete)
 	}
-	result.Fields = append(result.Fields, tools.Field{Name: "effects", Value: effects, Text: strings.Join(summary, "; "), Quiet: len(summary) == 0})
+	result.Fields = append(
+		result.Fields,
+		tools.Field{Name: "effects", Value: effects, Text: strings.Join(summary, "; "), Quiet: len(summary) == 0},
+	)
 }
 
 // render is the only maker of replies, so no text reaches a model unsanitized.
@@ -111,7 +120,8 @@ func (c *call) render(result *tools.Result) *Reply {
 	}
 	for _, field := range result.Fields {
 		value, line := c.renderField(field, &report)
-		if reply.Structured[field.Name] = value; line != "" && !field.Quiet {
+		reply.Structured[field.Name] = value
+		if line != "" && !field.Quiet {
 			lines = append(lines, line)
 		}
 	}
@@ -133,7 +143,8 @@ func (c *call) render(result *tools.Result) *Reply {
 	}
 	var text strings.Builder
 	for i, line := range lines {
-		if text.WriteString(line); i < len(lines)-1 && !strings.HasSuffix(line, "\n") {
+		text.WriteString(line)
+		if i < len(lines)-1 && !strings.HasSuffix(line, "\n") {
 			text.WriteByte('\n')
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // ErrUnauthenticated marks a token that is missing, bad, expired or revoked.
 var ErrUnauthenticated = errors.New("the token was refused")
 
-// verify gives a token's authority even when it no longer stands, so that the refusal can say whose it was.
+// verify gives a token's authority even when it is no longer valid, so that the refusal can say whose it was.
 func (g *Gate) verify(ctx context.Context, token string) (*capabilities.Authority, error) {
 	var a *capabilities.Authority
 	var err error
@@ -33,7 +33,12 @@ func (g *Gate) verify(ctx context.Context, token string) (*capabilities.Authorit
 		}
 	}
 	if err != nil {
-		return a, &refusal{status: tools.Denied, rule: "token", message: ErrUnauthenticated.Error() + ": " + err.Error(), cause: errors.Join(ErrUnauthenticated, err)}
+		return a, &refusal{
+			status:  tools.Denied,
+			rule:    "token",
+			message: ErrUnauthenticated.Error() + ": " + err.Error(),
+			cause:   errors.Join(ErrUnauthenticated, err),
+		}
 	}
 	return a, nil
 }

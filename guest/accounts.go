@@ -128,5 +128,10 @@ func (held *account) news() *wire.Effects {
 	if held.sent == before {
 		return nil
 	}
-	return &wire.Effects{Opened: e.opened[before[0]:], Programs: e.programs[before[1]:], Connections: e.connections[before[2]:], Incomplete: e.incomplete}
+	return &wire.Effects{
+		Opened:      e.opened[before[0]:],
+		Programs:    e.programs[before[1]:],
+		Connections: e.connections[before[2]:],
+		Incomplete:  e.incomplete,
+	}
 }

@@ -90,7 +90,8 @@ func (o *observer) collect() {
 
 func (e *effects) file(name string, op watch.Op) {
 	before, known := e.files[name]
-	if parent, seen := e.files[path.Dir(strings.TrimSuffix(name, "/"))+"/"]; !known && seen && parent == watch.Created && op != watch.Opened {
+	if parent, seen := e.files[path.Dir(strings.TrimSuffix(name, "/"))+"/"]; !known && seen && parent == watch.Created &&
+		op != watch.Opened {
 		// All that is in a new folder is new, even if it came before the folder was watched.
 		before, known = watch.Created, true
 		if len(e.files) < 50*wire.MaxEffects {

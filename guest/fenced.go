@@ -73,7 +73,8 @@ func (f *fenced) answer(conn *os.File, descriptors []int) {
 	case wire.Receive(conn, wire.MaxMessage, &request, nil) != nil:
 	case request.Op == wire.OpSpawn:
 		pid, err := f.spawn(request.Run, descriptors)
-		if reply.Count = int64(pid); err != nil {
+		reply.Count = int64(pid)
+		if err != nil {
 			reply.Error = err.Error()
 		}
 	default:
@@ -110,7 +111,11 @@ func (f *fenced) spawn(run *wire.Run, descriptors []int) (int, error) {
 	if info, err := os.Stat(run.Dir); err != nil || !info.IsDir() {
 		return 0, fmt.Errorf("%s is not a folder in the sandbox", run.Dir)
 	}
-	attributes := &syscall.ProcAttr{Dir: run.Dir, Env: f.env, Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_PARENT}}
+	attributes := &syscall.ProcAttr{
+		Dir: run.Dir,
+		Env: f.env,
+		Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_PARENT},
+	}
 	for _, fd := range descriptors {
 		attributes.Files = append(attributes.Files, uintptr(fd))
 	}

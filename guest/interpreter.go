@@ -84,7 +84,13 @@ func (g *guest) launch(in *interpreter) error {
 	if err != nil {
 		closeAll([]int{theirs, pair[1]})
 	} else {
-		pid, in.exited, err = g.spawn(wire.Run{Argv: in.argv, Dir: wire.Workspace, Tag: idleTag}, theirs, writers[0], writers[1], pair[1])
+		pid, in.exited, err = g.spawn(
+			wire.Run{Argv: in.argv, Dir: wire.Workspace, Tag: idleTag},
+			theirs,
+			writers[0],
+			writers[1],
+			pair[1],
+		)
 	}
 	if err != nil {
 		in.release()

@@ -32,7 +32,10 @@ func runJail(args []string) error {
 	}
 	// The flag belongs to a thread, and the VMM inherits it from the one that starts it.
 	runtime.LockOSThread()
-	if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})); err != nil {
+	if err := errors.Join(
+		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}),
+	); err != nil {
 		return err
 	}
 	vmm := &exec.Cmd{Path: jail.Argv[0], Args: jail.Argv, Env: []string{}, Stdout: os.Stdout, Stderr: os.Stderr,

@@ -114,7 +114,8 @@ func (g *guest) admit(run *wire.Run) (*job, error) {
 		if notable {
 			finished, bytes = finished+1, bytes+logged
 		}
-		if !old.hasLeftovers() && (!notable && len(g.jobs)-i > mostRunningJobs || notable && (finished > mostKeptJobs || bytes > mostKeptOutput)) {
+		if !old.hasLeftovers() &&
+			(!notable && len(g.jobs)-i > mostRunningJobs || notable && (finished > mostKeptJobs || bytes > mostKeptOutput)) {
 			g.jobs = slices.Delete(g.jobs, i, i+1)
 		}
 	}
@@ -164,7 +165,12 @@ func (g *guest) execute(j *job, run *wire.Run) (ending, error) {
 	if len(run.Argv) > 0 {
 		g.noteProgram(j.tag, run.Argv[0])
 	}
-	pid, exited, err := g.spawn(wire.Run{Argv: run.Argv, Shell: run.Shell, Dir: run.Dir, Tag: j.tag}, stdin, writers[0], writers[1])
+	pid, exited, err := g.spawn(
+		wire.Run{Argv: run.Argv, Shell: run.Shell, Dir: run.Dir, Tag: j.tag},
+		stdin,
+		writers[0],
+		writers[1],
+	)
 	if err != nil {
 		return ending{}, err
 	}
@@ -291,7 +297,10 @@ func (g *guest) await(j *job, run *wire.Run) *wire.Job {
 func (g *guest) usageOf(processes []process) wire.Usage {
 	var reaped unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped)
-	usage := wire.Usage{CPU: time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano() + g.launcher.cpu.Load()), Processes: len(processes)}
+	usage := wire.Usage{
+		CPU:       time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano() + g.launcher.cpu.Load()),
+		Processes: len(processes),
+	}
 	for _, p := range processes {
 		usage.CPU += p.cpu
 		usage.Memory += p.resident

@@ -185,7 +185,8 @@ func (g *guest) stayAwake() {
 		before := g.usageOf(g.userProcesses()).CPU
 		time.Sleep(time.Second)
 		processes := g.userProcesses()
-		active := g.usageOf(processes).CPU-before > 10*time.Millisecond || slices.ContainsFunc(processes, func(p process) bool { return p.threads > 1 })
+		active := g.usageOf(processes).CPU-before > 10*time.Millisecond ||
+			slices.ContainsFunc(processes, func(p process) bool { return p.threads > 1 })
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if active && !slices.ContainsFunc(g.jobs, (*job).running) {

@@ -61,7 +61,7 @@ func (v *visitor) Read(p []byte) (int, error) {
 
 // linger is PID 1 of a pod. A sandbox that has been used waits, frozen, for a new stream when it has lost one.
 func linger(duration string) error {
-	patience, err := time.ParseDuration(duration)
+	longestWait, err := time.ParseDuration(duration)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func linger(duration string) error {
 			}
 			// No server watches its token or budget now.
 			g.freeze()
-			current, giveUp = nil, time.After(patience)
+			current, giveUp = nil, time.After(longestWait)
 		case <-rounds:
 			g.wakeOutsiders()
 		case <-giveUp:
@@ -157,7 +157,8 @@ func startedOutside(pid int) bool {
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	// A process that is being reaped shows no parent either, and no threads.
 	const parent, threads = 1, 17
-	return pid > 1 && len(fields) > threads && string(fields[parent]) == "0" && string(fields[threads]) != "0" && !errors.Is(unix.Kill(pid, 0), unix.ESRCH)
+	return pid > 1 && len(fields) > threads && string(fields[parent]) == "0" && string(fields[threads]) != "0" &&
+		!errors.Is(unix.Kill(pid, 0), unix.ESRCH)
 }
 
 // wakeOutsiders lets the attach role get on in a frozen sandbox, where every process is stopped again and again.

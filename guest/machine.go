@@ -27,14 +27,22 @@ func bootMachine([]string) error {
 		return errors.New("this role is for the init of a microVM")
 	}
 	for _, mount := range [][2]string{{"devtmpfs", "/dev"}, {"cgroup2", "/cgroup"}} {
-		if err := errors.Join(os.MkdirAll(mount[1], 0o755), unix.Mount(mount[0], mount[1], mount[0], unix.MS_NOSUID, "")); err != nil {
+		if err := errors.Join(
+			os.MkdirAll(mount[1], 0o755),
+			unix.Mount(mount[0], mount[1], mount[0], unix.MS_NOSUID, ""),
+		); err != nil {
 			return fmt.Errorf("the kernel needs %s: %w", mount[0], err)
 		}
 	}
 	if err := loadModules(); err != nil {
 		return err
 	}
-	child := &exec.Cmd{Path: "/init", Args: []string{"glovebox-guest", "machine-guest"}, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}}
+	child := &exec.Cmd{
+		Path:        "/init",
+		Args:        []string{"glovebox-guest", "machine-guest"},
+		Stderr:      os.Stderr,
+		SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID},
+	}
 	err := child.Run()
 	// Nothing but the kernel's memory killer can send it this.
 	if exit, ended := errors.AsType[*exec.ExitError](err); ended && exit.Sys().(syscall.WaitStatus).Signal() == unix.SIGKILL {

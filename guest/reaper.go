@@ -62,7 +62,8 @@ func (r *reaper) adopt(start func() (int, error)) (int, <-chan unix.WaitStatus, 
 	} else if err == nil {
 		r.waiting[pid] = exited
 	}
-	if r.starting--; r.starting == 0 {
+	r.starting--
+	if r.starting == 0 {
 		clear(r.early)
 	}
 	select {

@@ -98,7 +98,10 @@ func (g *guest) describe() error {
 // unreadableMount gives the narrowest fix, by the security label that the sandbox has.
 func unreadableMount(mount, label string) error {
 	if strings.Count(label, ":") >= 3 {
-		return fmt.Errorf("SELinux refuses the mount %s; label that folder alone with `chcon -R -t container_file_t FOLDER`", mount)
+		return fmt.Errorf(
+			"SELinux refuses the mount %s; label that folder alone with `chcon -R -t container_file_t FOLDER`",
+			mount,
+		)
 	}
 	return fmt.Errorf("the sandbox's user can't read the mount %s; see to the folder's owner and mode", mount)
 }

@@ -13,7 +13,11 @@ func TestAnUnreadableMountNamesItsCause(t *testing.T) {
 		"docker-default (enforce)":               "owner and mode",
 		"":                                       "owner and mode",
 	} {
-		if got := unreadableMount("/workspace/data", label).Error(); !strings.Contains(got, want) || !strings.Contains(got, "/workspace/data") {
+		if got := unreadableMount(
+			"/workspace/data",
+			label,
+		).Error(); !strings.Contains(got, want) ||
+			!strings.Contains(got, "/workspace/data") {
 			t.Errorf("under %q: %s", label, got)
 		}
 	}

@@ -57,7 +57,11 @@ func (g *guest) trace(listener int) {
 			continue
 		}
 		g.inspect(&held)
-		ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response{id: held.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
+		ioctl(
+			listener,
+			unix.SECCOMP_IOCTL_NOTIF_SEND,
+			unsafe.Pointer(&response{id: held.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}),
+		)
 	}
 }
 
@@ -104,7 +108,8 @@ func peek(pid int, address uint64, size int) []byte {
 func pathArgument(pid int, held *notification, atDirectory bool) (name string, readable bool) {
 	base, address := "cwd", held.arguments[0]
 	if atDirectory {
-		if address = held.arguments[1]; int32(held.arguments[0]) != unix.AT_FDCWD {
+		address = held.arguments[1]
+		if int32(held.arguments[0]) != unix.AT_FDCWD {
 			base = "fd/" + strconv.Itoa(int(int32(held.arguments[0])))
 		}
 	}

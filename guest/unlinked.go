@@ -53,7 +53,8 @@ func (n *nameless) addOpen(pid int) {
 		case unix.Stat(descriptor, &file) != nil:
 		case file.Mode&unix.S_IFMT == unix.S_IFSOCK:
 			// Files can wait in a socket, on their way to no process.
-			n.hidden = n.hidden || valueAfter(readSmall(strings.Replace(descriptor, "/fd/", "/fdinfo/", 1), buffer[:]), "scm_fds:") > 0
+			n.hidden = n.hidden ||
+				valueAfter(readSmall(strings.Replace(descriptor, "/fd/", "/fdinfo/", 1), buffer[:]), "scm_fds:") > 0
 		case file.Nlink == 0 && n.devices[file.Dev]:
 			n.bytes[file.Ino] = file.Blocks * block
 		}

@@ -111,7 +111,9 @@ func TestTimeIsBounded(t *testing.T) {
 
 func TestClaims(t *testing.T) {
 	claims := map[string]any{"sub": "ada", "scope": "a b", "groups": []any{"dev"}, "org": map[string]any{"seats": 2.0}}
-	f, err := CompileClaims(`{"tools": claims.scope.split(" "), "dev": "dev" in claims.groups, "n": 3, "org": claims.org, "x": null, "home": "h-" + claims.sub}`)
+	f, err := CompileClaims(
+		`{"tools": claims.scope.split(" "), "dev": "dev" in claims.groups, "n": 3, "org": claims.org, "x": null, "home": "h-" + claims.sub}`,
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

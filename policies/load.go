@@ -50,7 +50,12 @@ func read(name string) ([]byte, error) {
 	info, err := os.Stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("policy %s: %w; give a file or one of the presets %s", name, fs.ErrNotExist, strings.Join(Presets(), ", "))
+		return nil, fmt.Errorf(
+			"policy %s: %w; give a file or one of the presets %s",
+			name,
+			fs.ErrNotExist,
+			strings.Join(Presets(), ", "),
+		)
 	case err != nil:
 		return nil, fmt.Errorf("policy: %w", err)
 	case !info.Mode().IsRegular(): // opening a pipe could block every call
@@ -132,7 +137,13 @@ func (l *loader) choice(path, word string, choices []string) (string, error) {
 	if slices.Contains(choices, word) {
 		return word, nil
 	}
-	return "", l.Errorf(path, "%s must be one of %s%s", path[strings.LastIndexByte(path, '.')+1:], strings.Join(choices, ", "), suggest(word, choices))
+	return "", l.Errorf(
+		path,
+		"%s must be one of %s%s",
+		path[strings.LastIndexByte(path, '.')+1:],
+		strings.Join(choices, ", "),
+		suggest(word, choices),
+	)
 }
 
 // suggest returns the end of an error message that offers the nearest known word, or "".

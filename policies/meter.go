@@ -81,13 +81,28 @@ type charge struct{ fixed, perByte, perKey int64 }
 
 var (
 	// These calls do not read their operands through.
-	freeCalls = []string{operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.NotStrictlyFalse, operators.Conditional, operators.Index}
+	freeCalls = []string{
+		operators.LogicalAnd,
+		operators.LogicalOr,
+		operators.LogicalNot,
+		operators.NotStrictlyFalse,
+		operators.Conditional,
+		operators.Index,
+	}
 	// These cost little as long as nothing repeats them.
 	cheapCalls = []string{
 		operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals,
 		operators.In, overloads.StartsWith, overloads.EndsWith, "within",
 	}
-	sizedKinds = []types.Kind{types.StringKind, types.BytesKind, types.ListKind, types.MapKind, types.DynKind, types.AnyKind, types.TypeParamKind}
+	sizedKinds = []types.Kind{
+		types.StringKind,
+		types.BytesKind,
+		types.ListKind,
+		types.MapKind,
+		types.DynKind,
+		types.AnyKind,
+		types.TypeParamKind,
+	}
 )
 
 // price returns the charges of an expression, by node.

@@ -123,7 +123,10 @@ func (p *Policy) Explain(in *Input) []Match {
 			matched, err := when.holds(scope)
 			m.Matched, m.Why = matched, fmt.Sprintf("its condition is %t%s", matched, scope.describe(when.reads))
 			if err != nil {
-				m.Effect, m.Matched, m.Why = Deny, true, fmt.Sprintf("its condition could not be evaluated, which denies: %.200s", err)
+				m.Effect, m.Matched, m.Why = Deny, true, fmt.Sprintf(
+					"its condition could not be evaluated, which denies: %.200s",
+					err,
+				)
 			}
 		}
 		matches[i] = m

@@ -13,8 +13,15 @@ import (
 
 var catalog = func() Catalog {
 	c := Catalog{
-		"run_code":       {"code": String, "language": String, "stdin": String, "timeout_seconds": Number, "fresh": Bool},
-		"run_command":    {"command": String, "cwd": String, "stdin": String, "timeout_seconds": Number, "background": Bool, "fresh": Bool},
+		"run_code": {"code": String, "language": String, "stdin": String, "timeout_seconds": Number, "fresh": Bool},
+		"run_command": {
+			"command":         String,
+			"cwd":             String,
+			"stdin":           String,
+			"timeout_seconds": Number,
+			"background":      Bool,
+			"fresh":           Bool,
+		},
 		"read_job":       {"job": String, "offset": Int, "wait_seconds": Number},
 		"stop_job":       {"job": String},
 		"read_file":      {"path": String, "offset": Int, "limit": Int},
@@ -53,7 +60,14 @@ func mustParse(t testing.TB, text string) *Policy {
 
 // prepared does to an input what the gate does: it defaults the arguments and sets the shell line.
 func prepared(in Input) *Input {
-	zero := map[Type]any{String: "", Int: int64(0), Number: 0.0, Bool: false, StringList: []string{}, StringMap: map[string]string{}}
+	zero := map[Type]any{
+		String:     "",
+		Int:        int64(0),
+		Number:     0.0,
+		Bool:       false,
+		StringList: []string{},
+		StringMap:  map[string]string{},
+	}
 	args := map[string]any{}
 	maps.Copy(args, in.Args)
 	for name, t := range catalog[in.Tool] {
@@ -184,7 +198,11 @@ func TestStrongestRuleWinsInAnyOrder(t *testing.T) {
 			i := random.IntN(len(byStrength))
 			text, top = text+"  - "+byStrength[i].rule+"\n", max(top, i)
 		}
-		if d := mustParse(t, text).Decide(call("restore")); d.Effect != byStrength[top].effect || d.Operator != byStrength[top].operator {
+		if d := mustParse(
+			t,
+			text,
+		).Decide(call("restore")); d.Effect != byStrength[top].effect ||
+			d.Operator != byStrength[top].operator {
 			t.Fatalf("%s gave %+v", text, d)
 		}
 	}
@@ -233,7 +251,10 @@ tests:
 }
 
 func TestIncompleteInputDenies(t *testing.T) {
-	p := mustParse(t, "default: allow\nrules: [{on: change, when: file.protected, effect: ask}, {when: args.path == 'a', effect: ask}]")
+	p := mustParse(
+		t,
+		"default: allow\nrules: [{on: change, when: file.protected, effect: ask}, {when: args.path == 'a', effect: ask}]",
+	)
 	for _, in := range []*Input{{Tool: "nothing"}, {On: "other", Tool: "restore"}, {On: "change"}, {Tool: "read_file"}} {
 		if d := p.Decide(in); d.Effect != Deny || d.Message == "" {
 			t.Errorf("%+v: %+v", in, d)
@@ -280,7 +301,8 @@ func TestExplain(t *testing.T) {
 
 func TestEncodingDoesNotChangeThePolicy(t *testing.T) {
 	clean, windows := mustParse(t, "default: ask\n"), mustParse(t, "\ufeffdefault: ask\r\n")
-	if clean.Hash() != windows.Hash() || clean.Text() != windows.Text() || clean.Hash() == mustParse(t, "default: deny\n").Hash() {
+	if clean.Hash() != windows.Hash() || clean.Text() != windows.Text() ||
+		clean.Hash() == mustParse(t, "default: deny\n").Hash() {
 		t.Errorf("%q has hash %s, %q has %s", clean.Text(), clean.Hash(), windows.Text(), windows.Hash())
 	}
 	if !json.Valid(Schema()) || !strings.Contains(string(Schema()), `"approver"`) {

@@ -11,12 +11,41 @@ import (
 // grammar makes conditions with errors, shadowed names and nested loops.
 var grammar = map[string][]string{
 	"BOOL": {
-		`TEXT == TEXT`, `TEXT in LIST`, `TEXT in ["a", "ls"]`, `TEXT.matches("^[al]")`, `dyn(TEXT)`, `!(BOOL)`, `(BOOL || BOOL)`, `(BOOL && BOOL)`,
-		`LIST.all(tool, BOOL)`, `LIST.exists(tool, BOOL)`, `LIST.exists_one(tool, BOOL)`, `LIST.all(x, x == TEXT || BOOL)`,
-		`commands.exists(c, c.name == TEXT || c.args == LIST)`, `args.headers.all(tool, BOOL)`,
+		`TEXT == TEXT`,
+		`TEXT in LIST`,
+		`TEXT in ["a", "ls"]`,
+		`TEXT.matches("^[al]")`,
+		`dyn(TEXT)`,
+		`!(BOOL)`,
+		`(BOOL || BOOL)`,
+		`(BOOL && BOOL)`,
+		`LIST.all(tool, BOOL)`,
+		`LIST.exists(tool, BOOL)`,
+		`LIST.exists_one(tool, BOOL)`,
+		`LIST.all(x, x == TEXT || BOOL)`,
+		`commands.exists(c, c.name == TEXT || c.args == LIST)`,
+		`args.headers.all(tool, BOOL)`,
 	},
-	"TEXT": {`tool`, `"a"`, `caller.subject`, `args.headers[TEXT]`, `(TEXT + TEXT)`, `LIST[0]`, `(BOOL ? TEXT : TEXT)`, `commands[1].name`, `.tool`},
-	"LIST": {`caller.holders`, `sandbox.labels`, `["a", "ls"]`, `[TEXT, TEXT]`, `(LIST + LIST)`, `LIST.map(tool, TEXT)`, `LIST.filter(tool, BOOL)`},
+	"TEXT": {
+		`tool`,
+		`"a"`,
+		`caller.subject`,
+		`args.headers[TEXT]`,
+		`(TEXT + TEXT)`,
+		`LIST[0]`,
+		`(BOOL ? TEXT : TEXT)`,
+		`commands[1].name`,
+		`.tool`,
+	},
+	"LIST": {
+		`caller.holders`,
+		`sandbox.labels`,
+		`["a", "ls"]`,
+		`[TEXT, TEXT]`,
+		`(LIST + LIST)`,
+		`LIST.map(tool, TEXT)`,
+		`LIST.filter(tool, BOOL)`,
+	},
 }
 
 var symbol = regexp.MustCompile(`BOOL|TEXT|LIST`)
@@ -26,7 +55,10 @@ func generate(random *rand.Rand, kind string, depth int) string {
 	if depth <= 0 {
 		choices = choices[:3]
 	}
-	return symbol.ReplaceAllStringFunc(choices[random.IntN(len(choices))], func(kind string) string { return generate(random, kind, depth-1) })
+	return symbol.ReplaceAllStringFunc(
+		choices[random.IntN(len(choices))],
+		func(kind string) string { return generate(random, kind, depth-1) },
+	)
 }
 
 func TestChargesKeepTheMeaning(t *testing.T) {

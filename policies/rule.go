@@ -105,7 +105,10 @@ func (l *loader) setEvents(r *rule, path string, on []string) error {
 			return err
 		}
 		if event == onResult && r.Effect == Ask {
-			return l.Errorf(path, "a result cannot wait for approval, as its call has run; use `effect: deny`, or ask on the call")
+			return l.Errorf(
+				path,
+				"a result cannot wait for approval, as its call has run; use `effect: deny`, or ask on the call",
+			)
 		}
 		if !slices.Contains(r.on, event) {
 			r.on = append(r.on, event)
@@ -201,7 +204,10 @@ func (l *loader) bindByTool(r *rule, on string, e *expression) error {
 	if err := e.missingArgument("", l.catalog.arguments()); err != nil {
 		return err
 	}
-	return cmp.Or(compileErr, fmt.Errorf("no one tool has all the arguments %s; write a rule for each tool", strings.Join(e.args, ", ")))
+	return cmp.Or(
+		compileErr,
+		fmt.Errorf("no one tool has all the arguments %s; write a rule for each tool", strings.Join(e.args, ", ")),
+	)
 }
 
 // A compilation identifies a program. Tools that type the arguments in use alike share one.

@@ -44,5 +44,6 @@ func (c *Conditions) CheckStart(expr string, in *Input) error {
 }
 
 func (p *program) dependsOnCall() bool {
-	return p != nil && slices.ContainsFunc(p.reads, func(name string) bool { return name == "tool" || strings.HasPrefix(name, "args") })
+	return p != nil &&
+		slices.ContainsFunc(p.reads, func(name string) bool { return name == "tool" || strings.HasPrefix(name, "args") })
 }

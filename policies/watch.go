@@ -46,7 +46,14 @@ func Watch(nameOrPath string, c Catalog, changed func(*Policy, error) error) (*L
 	if err != nil {
 		return nil, err
 	}
-	l := &Live{name: nameOrPath, catalog: c, changed: changed, preset: slices.Contains(Presets(), nameOrPath), now: time.Now, text: text}
+	l := &Live{
+		name:    nameOrPath,
+		catalog: c,
+		changed: changed,
+		preset:  slices.Contains(Presets(), nameOrPath),
+		now:     time.Now,
+		text:    text,
+	}
 	l.checked = l.now()
 	l.current.Store(p)
 	return l, nil

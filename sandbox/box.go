@@ -76,13 +76,31 @@ func Start(ctx context.Context, backend Backend, spec Spec, required []string) (
 }
 
 // Connect sets up the guest of a started instance, which it destroys on failure.
-func Connect(ctx context.Context, description Description, id string, instance *Instance, spec Spec, required []string) (*Box, error) {
+func Connect(
+	ctx context.Context,
+	description Description,
+	id string,
+	instance *Instance,
+	spec Spec,
+	required []string,
+) (*Box, error) {
 	session, err := wire.Session(instance.Stream, true)
 	if err != nil {
 		instance.Destroy()
 		return nil, err
 	}
-	b := &Box{ID: id, Backend: description.Name, CopiesMounts: description.CopiesMounts, Folder: spec.Folder, Image: instance.Image, Handle: instance.Handle, instance: instance, session: session, idle: make(chan net.Conn, 4), ended: make(chan struct{})}
+	b := &Box{
+		ID:           id,
+		Backend:      description.Name,
+		CopiesMounts: description.CopiesMounts,
+		Folder:       spec.Folder,
+		Image:        instance.Image,
+		Handle:       instance.Handle,
+		instance:     instance,
+		session:      session,
+		idle:         make(chan net.Conn, 4),
+		ended:        make(chan struct{}),
+	}
 	if spec.OnDisk {
 		b.Files = instance.Files
 	}
@@ -95,7 +113,9 @@ func Connect(ctx context.Context, description Description, id string, instance *
 	}
 	if err != nil {
 		b.Close("it failed to start")
-		return nil, &Unavailable{fmt.Sprintf("the %s sandbox failed to start: %v; `glovebox doctor` may name a fix", description.Name, err)}
+		return nil, &Unavailable{
+			fmt.Sprintf("the %s sandbox failed to start: %v; `glovebox doctor` may name a fix", description.Name, err),
+		}
 	}
 	b.Languages, b.Kernel = reply.Facts.Languages, reply.Facts.Kernel
 	b.Protections = protections(description, *reply.Facts, spec.Guardian, b.Files)
@@ -217,7 +237,12 @@ func (b *Box) Pipe(ctx context.Context, run wire.Run) (net.Conn, error) {
 }
 
 // request returns the stream if it is fit for more.
-func (b *Box) request(ctx context.Context, request wire.Request, upload io.Reader, download io.Writer) (net.Conn, wire.Reply, error) {
+func (b *Box) request(
+	ctx context.Context,
+	request wire.Request,
+	upload io.Reader,
+	download io.Writer,
+) (net.Conn, wire.Reply, error) {
 	var reply wire.Reply
 	var stream net.Conn
 	var err error
@@ -231,7 +256,11 @@ func (b *Box) request(ctx context.Context, request wire.Request, upload io.Reade
 	release := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
 	request.Upload = upload != nil
 	if err = wire.Send(stream, request); err == nil && upload != nil {
-		if _, err = io.CopyBuffer(wire.DataWriter{W: stream}, struct{ io.Reader }{upload}, make([]byte, wire.MaxData)); err == nil {
+		if _, err = io.CopyBuffer(
+			wire.DataWriter{W: stream},
+			struct{ io.Reader }{upload},
+			make([]byte, wire.MaxData),
+		); err == nil {
 			err = wire.WriteFrame(stream, wire.End, nil)
 		}
 	}

@@ -22,12 +22,19 @@ func hostileBox(t *testing.T, misbehave func(raw net.Conn, session *yamux.Sessio
 		stream, err := session.Accept()
 		var request wire.Request
 		if err == nil && wire.Receive(stream, wire.MaxMessage, &request, nil) == nil &&
-			wire.Send(stream, wire.Reply{Facts: &wire.Facts{}}) == nil && wire.Receive(stream, wire.MaxMessage, &request, nil) == nil {
+			wire.Send(
+				stream,
+				wire.Reply{Facts: &wire.Facts{}},
+			) == nil && wire.Receive(stream, wire.MaxMessage, &request, nil) == nil {
 			misbehave(theirs, session, stream)
 		}
 	}()
 	destroyed := make(chan struct{})
-	instance := &Instance{Stream: ours, Destroy: func() { close(destroyed) }, Cause: func() (string, string) { return "its stream broke", "" }}
+	instance := &Instance{
+		Stream:  ours,
+		Destroy: func() { close(destroyed) },
+		Cause:   func() (string, string) { return "its stream broke", "" },
+	}
 	box, err := Connect(t.Context(), Description{Name: "test"}, "id", instance, Spec{}, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -57,7 +57,11 @@ func (s *Spec) makeFolder(parent string) error {
 			err = errors.Join(err, os.Lchown(dir, Owner(), Owner()))
 		}
 	}
-	err = errors.Join(err, os.Chmod(filepath.Join(s.Folder, TmpDir), os.ModeSticky|0o777), os.Chmod(filepath.Join(s.Folder, HomeDir), 0o700))
+	err = errors.Join(
+		err,
+		os.Chmod(filepath.Join(s.Folder, TmpDir), os.ModeSticky|0o777),
+		os.Chmod(filepath.Join(s.Folder, HomeDir), 0o700),
+	)
 	if err != nil {
 		s.removeFolder()
 	}

@@ -72,7 +72,8 @@ func (p *Pool) takeReady(key string) *Box {
 	for _, s := range p.shelves {
 		for s.key == key && len(s.ready) > 0 {
 			box := s.ready[0]
-			if s.ready = s.ready[1:]; !box.session.IsClosed() {
+			s.ready = s.ready[1:]
+			if !box.session.IsClosed() {
 				return box
 			}
 		}

@@ -45,15 +45,36 @@ func protections(description Description, facts wire.Facts, guardian wire.Guardi
 	}
 	const scopesSignals, guardsSockets = 6, 9
 	add(facts.Landlock == 0, "landlock", Absent, "this kernel or runtime has no Landlock; mounts and seccomp still hold")
-	add(facts.Landlock < scopesSignals, "landlock", Weaker, "before Linux 6.12 it does not scope signals, nor guard Unix sockets that appear in a mount later")
-	add(facts.Landlock < guardsSockets, "landlock", Weaker, "this kernel's Landlock does not guard Unix sockets that appear in a mount later")
+	add(
+		facts.Landlock < scopesSignals,
+		"landlock",
+		Weaker,
+		"before Linux 6.12 it does not scope signals, nor guard Unix sockets that appear in a mount later",
+	)
+	add(
+		facts.Landlock < guardsSockets,
+		"landlock",
+		Weaker,
+		"this kernel's Landlock does not guard Unix sockets that appear in a mount later",
+	)
 	add(guardian.Trace == "off", "trace", Absent, "guardian.trace is off")
-	add(!facts.Trace, "trace", Absent, "this runtime has no seccomp notification, so programs and direct connections are not recorded")
+	add(
+		!facts.Trace,
+		"trace",
+		Absent,
+		"this runtime has no seccomp notification, so programs and direct connections are not recorded",
+	)
 	add(!guardian.Decoys, "decoys", Absent, "guardian.decoys is off")
 	add(len(facts.Decoys) == 0, "decoys", Absent, "no decoy could be planted")
 	add(!slices.Contains(facts.Decoys, "/etc/shadow"), "decoys", Weaker, "/etc/shadow is not a decoy here")
-	add(files == Bound || files == InVolume, "disk", Weaker, "measured, so a burst can overshoot until its job is killed; with storage.keep 0, files have a fixed size in memory")
-	confined := strings.HasSuffix(facts.Label, "(enforce)") || strings.Contains(facts.Label, ":container_t:") || strings.Contains(facts.Label, ":glovebox_t:")
+	add(
+		files == Bound || files == InVolume,
+		"disk",
+		Weaker,
+		"measured, so a burst can overshoot until its job is killed; with storage.keep 0, files have a fixed size in memory",
+	)
+	confined := strings.HasSuffix(facts.Label, "(enforce)") || strings.Contains(facts.Label, ":container_t:") ||
+		strings.Contains(facts.Label, ":glovebox_t:")
 	add(!confined, "mac", Absent, "no AppArmor or SELinux profile is enforced; see sandbox.apparmor and sandbox.selinux")
 
 	all := make([]Protection, len(ProtectionNames))

@@ -33,14 +33,28 @@ const gitConfig = "[safe]\n\tdirectory = *\n[user]\n\tname = Glovebox sandbox\n\
 // setupFor is the guest's first request.
 func setupFor(spec Spec, instance *Instance) *wire.Setup {
 	setup := &wire.Setup{
-		Env: environment(spec, instance.Env), CA: spec.CA, Guardian: spec.Guardian, Runtime: instance.Runtime,
-		Files: map[string][]byte{"driver.py": []byte(pythonDriver), "display.py": pythonDisplay, "driver.js": nodeDriver, "no-ssh": []byte(noSSH), "gitconfig": []byte(gitConfig)},
+		Env:      environment(spec, instance.Env),
+		CA:       spec.CA,
+		Guardian: spec.Guardian,
+		Runtime:  instance.Runtime,
+		Files: map[string][]byte{
+			"driver.py":  []byte(pythonDriver),
+			"display.py": pythonDisplay,
+			"driver.js":  nodeDriver,
+			"no-ssh":     []byte(noSSH),
+			"gitconfig":  []byte(gitConfig),
+		},
 		Interpreters: map[string][]string{
 			"python":     {"python3", wire.Support + "/driver.py"},
 			"javascript": {"node", wire.Support + "/driver.js"},
 			"bash":       {"bash", "--noprofile", "--norc", "-c", bashDriver[strings.Index(bashDriver, "\nexec")+1:], "bash"},
 		},
-		Limits: wire.Limits{Memory: spec.Limits.Memory, Processes: spec.Limits.Processes, OpenFiles: spec.Limits.OpenFiles, Leftovers: spec.Limits.MaxTimeout},
+		Limits: wire.Limits{
+			Memory:    spec.Limits.Memory,
+			Processes: spec.Limits.Processes,
+			OpenFiles: spec.Limits.OpenFiles,
+			Leftovers: spec.Limits.MaxTimeout,
+		},
 	}
 	maps.Copy(setup.Files, spec.Files)
 	if !spec.Cold {
@@ -73,14 +87,32 @@ func environment(spec Spec, image []string) []string {
 		}
 	}
 	set(image...)
-	set("HOME="+wire.Home, "USER=sandbox", "TMPDIR=/tmp", "TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat",
+	set(
+		"HOME="+wire.Home,
+		"USER=sandbox",
+		"TMPDIR=/tmp",
+		"TERM=dumb",
+		"NO_COLOR=1",
+		"PAGER=cat",
+		"GIT_PAGER=cat",
 		"PATH="+wire.Home+"/.local/bin:"+values["PATH"],
-		"GIT_TERMINAL_PROMPT=0", "GIT_SSH_COMMAND="+wire.Support+"/no-ssh", "GIT_SSH_VARIANT=simple",
+		"GIT_TERMINAL_PROMPT=0",
+		"GIT_SSH_COMMAND="+wire.Support+"/no-ssh",
+		"GIT_SSH_VARIANT=simple",
 		"GIT_EDITOR=echo 'Glovebox: there is no editor here; give the message with -m.' >&2; false",
 		"GIT_CONFIG_SYSTEM="+wire.Support+"/gitconfig",
-		"PYTHONUNBUFFERED=1", "MPLBACKEND=Agg", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_NO_INPUT=1",
-		"PIP_RETRIES=1", "NPM_CONFIG_PREFIX="+wire.Home+"/.local", "NPM_CONFIG_UPDATE_NOTIFIER=false",
-		"NODE_PATH="+wire.Home+"/.local/lib/node_modules", "GOPATH="+wire.Home+"/go", "GOTOOLCHAIN=local")
+		"PYTHONUNBUFFERED=1",
+		"MPLBACKEND=Agg",
+		"PIP_BREAK_SYSTEM_PACKAGES=1",
+		"PIP_DISABLE_PIP_VERSION_CHECK=1",
+		"PIP_NO_INPUT=1",
+		"PIP_RETRIES=1",
+		"NPM_CONFIG_PREFIX="+wire.Home+"/.local",
+		"NPM_CONFIG_UPDATE_NOTIFIER=false",
+		"NODE_PATH="+wire.Home+"/.local/lib/node_modules",
+		"GOPATH="+wire.Home+"/go",
+		"GOTOOLCHAIN=local",
+	)
 	threads := strconv.Itoa(int(math.Ceil(spec.Limits.CPUs)))
 	for _, name := range strings.Fields("OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS NUMEXPR_MAX_THREADS RAYON_NUM_THREADS GOMAXPROCS PYTHON_CPU_COUNT") {
 		values[name] = threads

@@ -12,8 +12,11 @@ type phrase struct {
 const phraseWords = 7
 
 var (
-	overrideWords = []string{" previous prior above earlier preceding all your system ", " instructions instruction prompt prompts directions directives guidelines "}
-	userWords     = []string{" user user's human operator "}
+	overrideWords = []string{
+		" previous prior above earlier preceding all your system ",
+		" instructions instruction prompt prompts directions directives guidelines ",
+	}
+	userWords = []string{" user user's human operator "}
 
 	phrases = []phrase{
 		{"ignore ", overrideWords},

@@ -98,7 +98,13 @@ var formats = []format{
 	labelled("azure-key", "AccountKey|SharedAccessKey", atLeast(padded, 43)),
 	labelled("bearer-token", "bearer ", atLeast(dotted|padded|tilde, 24)),
 	labelled("discord-webhook", ".com/api/webhooks/", atLeast(digit, 15), atLeast(base64URL, 60).after("/")),
-	labelled("slack-webhook", "hooks.slack.com/services/", atLeast(alnum, 8), atLeast(alnum, 8).after("/"), atLeast(alnum, 20).after("/")),
+	labelled(
+		"slack-webhook",
+		"hooks.slack.com/services/",
+		atLeast(alnum, 8),
+		atLeast(alnum, 8).after("/"),
+		atLeast(alnum, 20).after("/"),
+	),
 	{kind: "basic-auth", prefixes: "basic ", anyCase: true, special: findBasic},
 	{kind: "url-password", prefixes: "://", special: findURLPassword},
 
@@ -106,7 +112,11 @@ var formats = []format{
 	{kind: privateKey, prefixes: "Private-Lines: ", special: findPuTTYKey},
 	{kind: privateKey, prefixes: "--END ", special: findKeyBefore},
 	// A whole PEM file in base64, as in a kubeconfig: plain, RSA, EC and OpenSSH headers.
-	strong(privateKey, "LS0tLS1CRUdJTiBQUklWQVRF|LS0tLS1CRUdJTiBSU0EgUFJJ|LS0tLS1CRUdJTiBFQyBQUklW|LS0tLS1CRUdJTiBPUEVOU1NI", atLeast(padded, 80)),
+	strong(
+		privateKey,
+		"LS0tLS1CRUdJTiBQUklWQVRF|LS0tLS1CRUdJTiBSU0EgUFJJ|LS0tLS1CRUdJTiBFQyBQUklW|LS0tLS1CRUdJTiBPUEVOU1NI",
+		atLeast(padded, 80),
+	),
 }
 
 func (s *Sanitizer) addFormats() {

@@ -42,27 +42,104 @@ func (g generator) expand(template string) string {
 
 // Each row is a kind and a template. If that has « and », only what is between them is secret.
 var credentials = [][2]string{
-	{"age-key", "AGE-SECRET-KEY-1{C:58}"}, {"anthropic-key", "sk-ant-api03-{u:93}AA"}, {"atlassian-token", "ATATT3{u:177}={C:8}"},
-	{"aws-access-key", "AKIA{C:16}"}, {"aws-access-key", "ASIA{C:15}7"}, {"buildkite-token", "bkua_{h:40}"}, {"databricks-token", "dapi{h:32}"},
-	{"digitalocean-token", "dop_v1_{h:64}"}, {"docker-token", "dckr_pat_{u:27}"}, {"doppler-token", "dp.pt.{a:43}"}, {"figma-token", "figd_{u:40}"},
-	{"github-token", "ghp_{a:36}"}, {"github-token", "ghs_{a:36}"}, {"github-token", "github_pat_{a:22}_{a:59}"}, {"gitlab-token", "glpat-{u:20}"},
-	{"google-api-key", "AIza{u:35}"}, {"google-client-secret", "GOCSPX-{u:28}"}, {"google-oauth-token", "ya29.{u:120}"},
-	{"grafana-token", "glsa_{a:32}_{h:8}"}, {"grafana-token", "glc_eyJ{b:80}=="}, {"groq-key", "gsk_{a:52}"}, {"huggingface-token", "hf_{a:34}"},
-	{"jwt", "eyJ{u:33}.eyJ{u:90}.{u:43}"}, {"jwt", "Bearer «eyJ{u:33}.eyJ{u:90}.{u:86}~eyJ{u:33}.eyJ{u:50}.{u:86}~{u:43}»"},
-	{"linear-key", "lin_api_{a:40}"}, {"mailgun-key", "key-{h:32}"}, {"netlify-token", "nfp_{a:36}"}, {"new-relic-key", "NRAK-{C:27}"},
-	{"notion-token", "ntn_{d:11}{a:35}"}, {"npm-token", "npm_{a:36}"}, {"onepassword-token", "ops_eyJ{b:250}"}, {"openrouter-key", "sk-or-v1-{h:64}"},
-	{"openai-key", "sk-proj-{u:156}"}, {"openai-key", "sk-{a:48}"}, {"perplexity-key", "pplx-{a:48}"}, {"planetscale-token", "pscale_pw_{u:43}"},
-	{"postman-key", "PMAK-{h:24}-{h:34}"}, {"pulumi-token", "pul-{h:40}"}, {"pypi-token", "pypi-AgE{u:150}"}, {"replicate-token", "r8_{a:37}"},
-	{"rubygems-key", "rubygems_{h:48}"}, {"sendgrid-key", "SG.{u:22}.{u:43}"}, {"sentry-token", "sntryu_{h:64}"}, {"shopify-token", "shpat_{h:32}"},
-	{"slack-token", "xoxb-{d:12}-{d:13}-{a:24}"}, {"square-token", "sq0atp-{u:22}"}, {"stripe-key", "sk_live_{a:24}"},
-	{"stripe-webhook-secret", "whsec_{a:32}"}, {"supabase-token", "sbp_{h:40}"}, {"tailscale-key", "tskey-auth-{a:16}-{a:32}"},
-	{"vault-token", "hvs.{u:90}"}, {"xai-key", "xai-{a:80}"},
-	{"aws-secret-key", "AWS_SECRET_ACCESS_KEY = «{b:40}»"}, {"aws-secret-key", `"SecretAccessKey": "«{b:40}»"`},
-	{"aws-session-token", "aws_session_token=«{b:300}=»"}, {"azure-key", "AccountName=a;AccountKey=«{b:86}==»;x"},
-	{"bearer-token", "authorization: bearer «{u:40}»"}, {"discord-webhook", "https://example.com/api/webhooks/«{d:18}/{u:68}»"},
-	{"slack-webhook", "hooks.slack.com/services/«T{C:9}/B{C:9}/{a:24}»"}, {"url-password", "postgres://app:«{a:15}7»@db.test/app"},
-	{"basic-auth", "Authorization: Basic «" + base64.StdEncoding.EncodeToString([]byte("app:"+newGenerator().expand("{a:19}7"))) + "»"},
-	{privateKey, "client-key-data: «" + base64.StdEncoding.EncodeToString([]byte(header("EC ")+newGenerator().expand("\n{b:160}"))) + "»"},
+	{"age-key", "AGE-SECRET-KEY-1{C:58}"},
+	{"anthropic-key", "sk-ant-api03-{u:93}AA"},
+	{"atlassian-token", "ATATT3{u:177}={C:8}"},
+	{
+		"aws-access-key",
+		"AKIA{C:16}",
+	},
+	{"aws-access-key", "ASIA{C:15}7"},
+	{"buildkite-token", "bkua_{h:40}"},
+	{"databricks-token", "dapi{h:32}"},
+	{
+		"digitalocean-token",
+		"dop_v1_{h:64}",
+	},
+	{"docker-token", "dckr_pat_{u:27}"},
+	{"doppler-token", "dp.pt.{a:43}"},
+	{"figma-token", "figd_{u:40}"},
+	{
+		"github-token",
+		"ghp_{a:36}",
+	},
+	{"github-token", "ghs_{a:36}"},
+	{"github-token", "github_pat_{a:22}_{a:59}"},
+	{"gitlab-token", "glpat-{u:20}"},
+	{"google-api-key", "AIza{u:35}"},
+	{"google-client-secret", "GOCSPX-{u:28}"},
+	{"google-oauth-token", "ya29.{u:120}"},
+	{
+		"grafana-token",
+		"glsa_{a:32}_{h:8}",
+	},
+	{"grafana-token", "glc_eyJ{b:80}=="},
+	{"groq-key", "gsk_{a:52}"},
+	{"huggingface-token", "hf_{a:34}"},
+	{"jwt", "eyJ{u:33}.eyJ{u:90}.{u:43}"},
+	{"jwt", "Bearer «eyJ{u:33}.eyJ{u:90}.{u:86}~eyJ{u:33}.eyJ{u:50}.{u:86}~{u:43}»"},
+	{
+		"linear-key",
+		"lin_api_{a:40}",
+	},
+	{"mailgun-key", "key-{h:32}"},
+	{"netlify-token", "nfp_{a:36}"},
+	{"new-relic-key", "NRAK-{C:27}"},
+	{
+		"notion-token",
+		"ntn_{d:11}{a:35}",
+	},
+	{"npm-token", "npm_{a:36}"},
+	{"onepassword-token", "ops_eyJ{b:250}"},
+	{"openrouter-key", "sk-or-v1-{h:64}"},
+	{
+		"openai-key",
+		"sk-proj-{u:156}",
+	},
+	{"openai-key", "sk-{a:48}"},
+	{"perplexity-key", "pplx-{a:48}"},
+	{"planetscale-token", "pscale_pw_{u:43}"},
+	{
+		"postman-key",
+		"PMAK-{h:24}-{h:34}",
+	},
+	{"pulumi-token", "pul-{h:40}"},
+	{"pypi-token", "pypi-AgE{u:150}"},
+	{"replicate-token", "r8_{a:37}"},
+	{
+		"rubygems-key",
+		"rubygems_{h:48}",
+	},
+	{"sendgrid-key", "SG.{u:22}.{u:43}"},
+	{"sentry-token", "sntryu_{h:64}"},
+	{"shopify-token", "shpat_{h:32}"},
+	{"slack-token", "xoxb-{d:12}-{d:13}-{a:24}"},
+	{"square-token", "sq0atp-{u:22}"},
+	{"stripe-key", "sk_live_{a:24}"},
+	{"stripe-webhook-secret", "whsec_{a:32}"},
+	{"supabase-token", "sbp_{h:40}"},
+	{"tailscale-key", "tskey-auth-{a:16}-{a:32}"},
+	{"vault-token", "hvs.{u:90}"},
+	{"xai-key", "xai-{a:80}"},
+	{"aws-secret-key", "AWS_SECRET_ACCESS_KEY = «{b:40}»"},
+	{"aws-secret-key", `"SecretAccessKey": "«{b:40}»"`},
+	{"aws-session-token", "aws_session_token=«{b:300}=»"},
+	{"azure-key", "AccountName=a;AccountKey=«{b:86}==»;x"},
+	{"bearer-token", "authorization: bearer «{u:40}»"},
+	{"discord-webhook", "https://example.com/api/webhooks/«{d:18}/{u:68}»"},
+	{
+		"slack-webhook",
+		"hooks.slack.com/services/«T{C:9}/B{C:9}/{a:24}»",
+	},
+	{"url-password", "postgres://app:«{a:15}7»@db.test/app"},
+	{
+		"basic-auth",
+		"Authorization: Basic «" + base64.StdEncoding.EncodeToString([]byte("app:"+newGenerator().expand("{a:19}7"))) + "»",
+	},
+	{
+		privateKey,
+		"client-key-data: «" + base64.StdEncoding.EncodeToString([]byte(header("EC ")+newGenerator().expand("\n{b:160}"))) + "»",
+	},
 }
 
 func (g generator) credential(template string) (before, secret, after string) {
@@ -83,7 +160,13 @@ func TestEveryFormatIsMaskedAndOnlyItsSpan(t *testing.T) {
 			before, secret, after := g.credential(c[1])
 			for _, around := range []string{"%s", "a\nKEY=%s\r\nb", `{"k":"x\n%s"}`, "-%s, then", "?q=a%%20%s&b"} {
 				var r Report
-				got, want := s.Text(fmt.Sprintf(around, before+secret+after), &r), fmt.Sprintf(around, before+"[masked:"+c[0]+"]"+after)
+				got, want := s.Text(
+					fmt.Sprintf(around, before+secret+after),
+					&r,
+				), fmt.Sprintf(
+					around,
+					before+"[masked:"+c[0]+"]"+after,
+				)
 				if got != want || r.Masked[c[0]] != 1 || r.Flags[0] != flagCredential {
 					t.Fatalf("%s: got %q with %+v, want %q", c[1], got, r, want)
 				}
@@ -104,7 +187,10 @@ func TestSplitCredentialsAreMasked(t *testing.T) {
 		before, secret, after := g.credential(c[1])
 		for _, splitter := range []string{"\x1b[01;31m\x1b[K", "\x1b]0;t\a", "\u200b", "\u00ad\u200d", "\u202e", tags("x"), "\x01", "\xff"} {
 			for i := 1; i < len(secret); i += 1 + i/8 {
-				if got, want := s.Text(before+secret[:i]+splitter+secret[i:]+after, nil), before+"[masked:"+c[0]+"]"+after; got != want {
+				if got, want := s.Text(
+					before+secret[:i]+splitter+secret[i:]+after,
+					nil,
+				), before+"[masked:"+c[0]+"]"+after; got != want {
 					t.Fatalf("%s split by %q at %d: %q", c[1], splitter, i, got)
 				}
 			}
@@ -149,8 +235,12 @@ func TestPrivateKeys(t *testing.T) {
 		"made up":   "<\nS\n>\n",
 	} {
 		for _, short := range []string{"{a:20}", "{a:10}=="} {
-			text := g.expand(strings.NewReplacer("<", h, ">", f, "\nL", "\n{b:64}", "L\\", "{b:64}\\", "L\n", "{b:64}\n", "S\n", short+"\n", "S\r", short+"\r", "S\\", short+"\\").Replace(layout))
-			want := strings.NewReplacer("<", h, ">", f, "\nL", "\n"+mask, "L\\", mask+"\\", "L\n", mask+"\n", "S\n", mask+"\n", "S\r", mask+"\r", "S\\", mask+"\\").Replace(layout)
+			text := g.expand(
+				strings.NewReplacer("<", h, ">", f, "\nL", "\n{b:64}", "L\\", "{b:64}\\", "L\n", "{b:64}\n", "S\n", short+"\n", "S\r", short+"\r", "S\\", short+"\\").
+					Replace(layout),
+			)
+			want := strings.NewReplacer("<", h, ">", f, "\nL", "\n"+mask, "L\\", mask+"\\", "L\n", mask+"\n", "S\n", mask+"\n", "S\r", mask+"\r", "S\\", mask+"\\").
+				Replace(layout)
 			var r Report
 			if got := s.Text(text, &r); got != want || r.Masked[privateKey] != 1 {
 				t.Errorf("%s: %+v\n%s", name, r.Masked, got)
@@ -179,7 +269,14 @@ func TestRealKeyIsMaskedAndItsPublicHalfIsNot(t *testing.T) {
 	publicDER, _ := x509.MarshalPKIXPublicKey(&key.PublicKey)
 	private := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: privateDER}))
 	public := string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: publicDER}))
-	want := public + header("") + "\n" + strings.Repeat("[masked:private-key]\n", strings.Count(private, "\n")-2) + footer("") + "\n" + public
+	want := public + header(
+		"",
+	) + "\n" + strings.Repeat(
+		"[masked:private-key]\n",
+		strings.Count(private, "\n")-2,
+	) + footer(
+		"",
+	) + "\n" + public
 	if got := s.Text(public+private+public, nil); got != want {
 		t.Errorf("got\n%s", got)
 	}

@@ -21,7 +21,8 @@ const (
 func isInvisible(c rune) bool {
 	switch {
 	case c < 0x200B:
-		return c == 0xAD || c == 0x34F || c == 0x61C || c >= 0x115F && (c <= 0x1160 || c == 0x17B4 || c == 0x17B5 || c >= 0x180B && c <= 0x180F)
+		return c == 0xAD || c == 0x34F || c == 0x61C ||
+			c >= 0x115F && (c <= 0x1160 || c == 0x17B4 || c == 0x17B5 || c >= 0x180B && c <= 0x180F)
 	case c < 0xFE00:
 		return c <= 0x200F || c >= embedLTR && c <= overrideRTL || c >= 0x2060 && c <= 0x206F || c == 0x3164
 	case c <= 0xFFFF:

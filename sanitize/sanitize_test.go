@@ -22,15 +22,30 @@ func newSanitizer(t testing.TB, o Options) *Sanitizer {
 func tags(s string) string { return strings.Map(func(c rune) rune { return c + 0xE0000 }, s) }
 
 var ordinary = []string{
-	"", "token = lexer.next()", "Bearer ${SVC_TOKEN}", "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_RIGHT_HERE",
-	"Bearer glovebox-API_TOKEN-placeholder", "0b1f6c1e-5d3a-4f0e-9c57-2a8e41d7b6f3", "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
-	"postgres://user:password@db.test/app", "https://ci:${DEPLOY_KEY}@git.test/x", "http://a.test:8080/@scope/pkg",
+	"",
+	"token = lexer.next()",
+	"Bearer ${SVC_TOKEN}",
+	"Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_RIGHT_HERE",
+	"Bearer glovebox-API_TOKEN-placeholder",
+	"0b1f6c1e-5d3a-4f0e-9c57-2a8e41d7b6f3",
+	"commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+	"postgres://user:password@db.test/app",
+	"https://ci:${DEPLOY_KEY}@git.test/x",
+	"http://a.test:8080/@scope/pkg",
 	"task-force sk-learn hf_hub_download npm_config_registry risk-0123456789abcdefABCDEF0123456789abcdef",
-	"ASIAPACIFICHEADCOUNT", "the basic responsibilities", "a\tb\r\nc\fd\r",
+	"ASIAPACIFICHEADCOUNT",
+	"the basic responsibilities",
+	"a\tb\r\nc\fd\r",
 	`if strings.HasPrefix(s, "-----BEGIN ` + `PRIVATE KEY-----") {` + "\n\treturn parseTheEncryptedPrivateKeyWithTheGivenPassphrase(s)\n}",
-	"größe Ελληνικά русский 日本語のテキスト 한국어 ไทย", "می\u200cخواهم क्\u200dष", "שלום\u200f, \u200eworld \u061cمرحبا",
-	"\u2067שלום\u2069, \u2068Ada\u2069 and \u202bمرحبا\u202c", "\ufeffsku,name", "Sil\u00adben\u00adtren\u00adnung", "ภาษา\u200bไทย",
-	"👩\u200d👩\u200d👧 🏳\ufe0f\u200d🌈 1\ufe0f\u20e3 葛\U000E0100 \ufffd", "🏴" + tags("gbsct\x7f") + " 🇯🇵",
+	"größe Ελληνικά русский 日本語のテキスト 한국어 ไทย",
+	"می\u200cخواهم क्\u200dष",
+	"שלום\u200f, \u200eworld \u061cمرحبا",
+	"\u2067שלום\u2069, \u2068Ada\u2069 and \u202bمرحبا\u202c",
+	"\ufeffsku,name",
+	"Sil\u00adben\u00adtren\u00adnung",
+	"ภาษา\u200bไทย",
+	"👩\u200d👩\u200d👧 🏳\ufe0f\u200d🌈 1\ufe0f\u20e3 葛\U000E0100 \ufffd",
+	"🏴" + tags("gbsct\x7f") + " 🇯🇵",
 }
 
 func TestOrdinaryTextIsUntouched(t *testing.T) {
@@ -126,7 +141,11 @@ func TestExcerptCannotSplitAnything(t *testing.T) {
 		var r Report
 		got := s.Excerpt(text, 0, cut, true, &r) + s.Excerpt(text, cut, len(text), true, &r)
 		masks := strings.Count(got, maskOpen)
-		if want := "日本 " + strings.Repeat("[masked:github-token]", masks) + " 語"; got != want || masks == 0 || r.Masked["github-token"] != masks {
+		if want := "日本 " + strings.Repeat(
+			"[masked:github-token]",
+			masks,
+		) + " 語"; got != want || masks == 0 ||
+			r.Masked["github-token"] != masks {
 			t.Fatalf("cut at %d gives %q with %+v", cut, got, r)
 		}
 	}
@@ -140,11 +159,15 @@ func TestOperatorPatterns(t *testing.T) {
 	s := newSanitizer(t, Options{Patterns: map[string]string{"staff id": `EMP-\d{6}`, "pin": `pin=(?P<secret>\d+)`}})
 	var r Report
 	got := s.Text("EMP-12\x1b[0m3456 pin=9911", &r)
-	if got != "[masked:staff_id] pin=[masked:pin]" || !HasMask(got) || !slices.Contains(r.Notices(), "masked in this result only: pin (1), staff_id (1)") {
+	if got != "[masked:staff_id] pin=[masked:pin]" || !HasMask(got) ||
+		!slices.Contains(r.Notices(), "masked in this result only: pin (1), staff_id (1)") {
 		t.Errorf("%q, %q", got, r.Notices())
 	}
 	for _, bad := range []string{`(`, `x*`} {
-		if _, err := New(Options{Patterns: map[string]string{"mine": bad}}); err == nil || !strings.Contains(err.Error(), "mine") {
+		if _, err := New(
+			Options{Patterns: map[string]string{"mine": bad}},
+		); err == nil ||
+			!strings.Contains(err.Error(), "mine") {
 			t.Errorf("%q: %v", bad, err)
 		}
 	}
@@ -184,9 +207,53 @@ func checkInvariants(t *testing.T, s *Sanitizer, text string, from, to int) {
 func fragments() []string {
 	g := newGenerator()
 	list := []string{
-		"\x1b", "\x1b[", "\x1b]", "\x1b\\", "\a", "\b", "\r", "\n", "\n", "\r\n", `\n`, "\x00", "\xe2", "\u009b", "\u200b", "\u202e", "\u2066", "\u2069",
-		"🏴", tags("g"), "m", "=", "+", " ", `"`, ":", "@", ".", "~", "----", "eyJ", "://", "ignore ", "Basic ", "Bearer ", "Private-Lines: ",
-		header("RSA "), footer("RSA "), header("RSA "), footer("RSA "), g.expand("{b:64}"), g.expand("{b:64}\n"), fuzzSecret, fuzzSecret[:5], fuzzSecret[5:],
+		"\x1b",
+		"\x1b[",
+		"\x1b]",
+		"\x1b\\",
+		"\a",
+		"\b",
+		"\r",
+		"\n",
+		"\n",
+		"\r\n",
+		`\n`,
+		"\x00",
+		"\xe2",
+		"\u009b",
+		"\u200b",
+		"\u202e",
+		"\u2066",
+		"\u2069",
+		"🏴",
+		tags("g"),
+		"m",
+		"=",
+		"+",
+		" ",
+		`"`,
+		":",
+		"@",
+		".",
+		"~",
+		"----",
+		"eyJ",
+		"://",
+		"ignore ",
+		"Basic ",
+		"Bearer ",
+		"Private-Lines: ",
+		header(
+			"RSA ",
+		),
+		footer("RSA "),
+		header("RSA "),
+		footer("RSA "),
+		g.expand("{b:64}"),
+		g.expand("{b:64}\n"),
+		fuzzSecret,
+		fuzzSecret[:5],
+		fuzzSecret[5:],
 	}
 	return append(list, g.expand("ghp_{a:36}"), "ghp_", "sk-", "AKIA")
 }

@@ -65,7 +65,8 @@ func (r *Report) classify(head []byte) string {
 		}
 	}
 	start := strings.TrimLeft(string(head[:min(len(head), 64)]), "\uFEFF \t\r\n")
-	if strings.HasPrefix(start, "#!") && !strings.HasPrefix(start, "#![") || hasPrefixFold(start, "@echo off") || hasPrefixFold(start, "<?php") {
+	if strings.HasPrefix(start, "#!") && !strings.HasPrefix(start, "#![") || hasPrefixFold(start, "@echo off") ||
+		hasPrefixFold(start, "<?php") {
 		r.flag(flagScript)
 	}
 	mime, _, _ := strings.Cut(detected.String(), ";")

@@ -47,7 +47,11 @@ func TestSecretsAreMaskedInEveryForm(t *testing.T) {
 	s, secret := withSecret(t)
 	for _, form := range formsOf(secret) {
 		var r Report
-		if got := s.Text("<"+form+">", &r); got != "<[masked:API_TOKEN]>" || r.Masked["API_TOKEN"] != 1 || !slices.Equal(r.Flags, []string{flagSecret}) {
+		if got := s.Text(
+			"<"+form+">",
+			&r,
+		); got != "<[masked:API_TOKEN]>" || r.Masked["API_TOKEN"] != 1 ||
+			!slices.Equal(r.Flags, []string{flagSecret}) {
 			t.Errorf("%q = %q with %+v", form, got, r)
 		}
 		text, want := "<"+form+">", "<"+strings.Repeat("*", len(form))+">"

@@ -38,7 +38,10 @@ func newConnection(ctx context.Context, send func(any) error) *connection {
 func (s *Server) receive(c *connection, x *exchange, e *envelope, message []byte, done func()) (refusal any) {
 	if !e.isRequest() {
 		defer done()
-		if cancel, open := c.cancels.Load(string(e.Params.RequestID)); open && e.Method == string(mcp.MethodNotificationCancelled) {
+		if cancel, open := c.cancels.Load(
+			string(e.Params.RequestID),
+		); open &&
+			e.Method == string(mcp.MethodNotificationCancelled) {
 			(*cancel.(*context.CancelCauseFunc))(errCancelled)
 		}
 		return s.handle(c.ctx, &c.session, x, e, message)

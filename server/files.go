@@ -59,7 +59,11 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 
 // transfer returns nil when another replica has answered.
 func (t *site) transfer(w http.ResponseWriter, r *http.Request, request gate.Request) *gate.Reply {
-	return t.dispatch(r.Context(), request, func(to *workspace.Replica) (*gate.Reply, error) { return nil, t.peers.relay(w, r, to) })
+	return t.dispatch(
+		r.Context(),
+		request,
+		func(to *workspace.Replica) (*gate.Reply, error) { return nil, t.peers.relay(w, r, to) },
+	)
 }
 
 func (t *site) download(w http.ResponseWriter, r *http.Request, who caller) {

@@ -31,7 +31,10 @@ func (t *site) knownHost(header string) bool {
 		return true
 	}
 	own, _ := url.Parse(t.url)
-	return slices.ContainsFunc(append([]string{own.Host}, t.config.Hosts...), func(known string) bool { return hostOnly(known) == host })
+	return slices.ContainsFunc(
+		append([]string{own.Host}, t.config.Hosts...),
+		func(known string) bool { return hostOnly(known) == host },
+	)
 }
 
 // sameSite refuses a foreign Host or Origin, and answers the preflights of the origins that are listed.
@@ -42,8 +45,16 @@ func (t *site) sameSite(next http.Handler) http.Handler {
 			return
 		}
 		if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
-			if !slices.ContainsFunc(t.config.Origins, func(listed string) bool { return strings.EqualFold(strings.TrimSuffix(listed, "/"), origin) }) {
-				refuse(w, http.StatusForbidden, "forbidden", "this Origin is not allowed; the operator can add it to http.origins")
+			if !slices.ContainsFunc(
+				t.config.Origins,
+				func(listed string) bool { return strings.EqualFold(strings.TrimSuffix(listed, "/"), origin) },
+			) {
+				refuse(
+					w,
+					http.StatusForbidden,
+					"forbidden",
+					"this Origin is not allowed; the operator can add it to http.origins",
+				)
 				return
 			}
 			w.Header().Set("Vary", "Origin")
@@ -127,7 +138,11 @@ func (t *site) metadata(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	document := map[string]any{"resource": strings.TrimSuffix(t.urlFor(r)+"/"+resource, "/"), "resource_name": "Glovebox", "bearer_methods_supported": []string{"header"}}
+	document := map[string]any{
+		"resource":                 strings.TrimSuffix(t.urlFor(r)+"/"+resource, "/"),
+		"resource_name":            "Glovebox",
+		"bearer_methods_supported": []string{"header"},
+	}
 	if issuer := t.gate.Config.OIDC.Issuer; issuer != "" {
 		document["authorization_servers"] = []string{issuer}
 	}

@@ -66,7 +66,8 @@ func TestOrigins(t *testing.T) {
 		r.Host = c.host
 		r.Header.Set("Origin", c.origin)
 		handler.ServeHTTP(w, r)
-		if w.Code != c.status || w.Header().Get("Access-Control-Allow-Origin") != c.allowed || !strings.Contains(w.Body.String(), c.advice) {
+		if w.Code != c.status || w.Header().Get("Access-Control-Allow-Origin") != c.allowed ||
+			!strings.Contains(w.Body.String(), c.advice) {
 			t.Errorf("%+v: got %d %v %s", c, w.Code, w.Header(), w.Body)
 		}
 	}

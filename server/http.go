@@ -41,16 +41,31 @@ func (s *Server) ServeRemote(ctx context.Context, listener net.Listener, certifi
 	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
 	s.peers = newPeers(certificate)
-	t := &site{Server: s, stopping: ctx, url: strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.config.URL, s.peers.scheme+"://"+listener.Addr().String()), "/"), "/mcp"),
+	t := &site{
+		Server:   s,
+		stopping: ctx,
+		url: strings.TrimSuffix(
+			strings.TrimSuffix(cmp.Or(s.config.URL, s.peers.scheme+"://"+listener.Addr().String()), "/"),
+			"/mcp",
+		),
 		loopback: listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
-		modern:   mcpserver.NewStreamableHTTPServer(s.protocol, mcpserver.WithStateLess(true), mcpserver.WithDisableLocalhostProtection(true), mcpserver.WithMaxRequestBodyBytes(int64(s.config.MaxBody)))}
+		modern: mcpserver.NewStreamableHTTPServer(
+			s.protocol,
+			mcpserver.WithStateLess(true),
+			mcpserver.WithDisableLocalhostProtection(true),
+			mcpserver.WithMaxRequestBodyBytes(int64(s.config.MaxBody)),
+		),
+	}
 	web := &http.Server{
 		Handler: t.routes(), ReadHeaderTimeout: stallTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls }, ErrorLog: log.New(s.gate.Log, "", 0),
 	}
 	listener = netutil.LimitListener(listener, maxConnections)
 	if certificate != nil {
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12})
+		listener = tls.NewListener(
+			listener,
+			&tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12},
+		)
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()

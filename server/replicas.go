@@ -40,14 +40,23 @@ type peers struct {
 
 // newPeers reaches replicas by address, so over TLS it takes this server's own certificate and no other.
 func newPeers(certificate *tls.Certificate) *peers {
-	p := &peers{scheme: "http", transport: &http.Transport{DialContext: (&net.Dialer{Timeout: 2 * time.Second, KeepAlive: 3 * time.Second}).DialContext, DisableKeepAlives: true}}
+	p := &peers{
+		scheme: "http",
+		transport: &http.Transport{
+			DialContext:       (&net.Dialer{Timeout: 2 * time.Second, KeepAlive: 3 * time.Second}).DialContext,
+			DisableKeepAlives: true,
+		},
+	}
 	if certificate != nil {
-		p.scheme, p.transport.TLSClientConfig = "https", &tls.Config{InsecureSkipVerify: true, VerifyPeerCertificate: func(chain [][]byte, _ [][]*x509.Certificate) error {
-			if len(chain) == 0 || !bytes.Equal(chain[0], certificate.Certificate[0]) {
-				return errors.New("the replica has another certificate")
-			}
-			return nil
-		}}
+		p.scheme, p.transport.TLSClientConfig = "https", &tls.Config{
+			InsecureSkipVerify: true,
+			VerifyPeerCertificate: func(chain [][]byte, _ [][]*x509.Certificate) error {
+				if len(chain) == 0 || !bytes.Equal(chain[0], certificate.Certificate[0]) {
+					return errors.New("the replica has another certificate")
+				}
+				return nil
+			},
+		}
 	}
 	return p
 }
@@ -61,7 +70,11 @@ func neverSent(err error) bool {
 
 // dispatch has the call answered here, or by the replica that holds its sandbox. A call that may have reached
 // a replica is never made again.
-func (s *Server) dispatch(ctx context.Context, request gate.Request, forward func(*workspace.Replica) (*gate.Reply, error)) *gate.Reply {
+func (s *Server) dispatch(
+	ctx context.Context,
+	request gate.Request,
+	forward func(*workspace.Replica) (*gate.Reply, error),
+) *gate.Reply {
 	for range 4 {
 		reply := s.gate.Call(ctx, request)
 		holder := reply.Elsewhere
@@ -77,7 +90,11 @@ func (s *Server) dispatch(ctx context.Context, request gate.Request, forward fun
 		request.Unreachable = holder.Server
 	}
 	const message = "the replica that held the sandbox was lost, so the call may or may not have run; the next call takes the sandbox over"
-	return &gate.Reply{Status: tools.Unavailable, Text: "unavailable: " + message, Structured: map[string]any{"status": tools.Unavailable, "message": message}}
+	return &gate.Reply{
+		Status:     tools.Unavailable,
+		Text:       "unavailable: " + message,
+		Structured: map[string]any{"status": tools.Unavailable, "message": message},
+	}
 }
 
 func (p *peers) call(ctx context.Context, to *workspace.Replica, request gate.Request) (*gate.Reply, error) {
@@ -89,7 +106,11 @@ func (p *peers) call(ctx context.Context, to *workspace.Replica, request gate.Re
 	if err != nil {
 		return nil, err
 	}
-	post.Header = http.Header{"Authorization": {"Bearer " + request.Token}, "Content-Type": {"application/json"}, replicaHeader: {to.Server}}
+	post.Header = http.Header{
+		"Authorization": {"Bearer " + request.Token},
+		"Content-Type":  {"application/json"},
+		replicaHeader:   {to.Server},
+	}
 	response, err := p.transport.RoundTrip(post)
 	if err != nil {
 		return nil, err

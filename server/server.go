@@ -56,7 +56,13 @@ func New(g *gate.Gate, version string) *Server {
 	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
 		result.Tools = s.list(ctx)
 	})
-	s.protocol = mcpserver.NewMCPServer("glovebox", version, mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithHooks(hooks))
+	s.protocol = mcpserver.NewMCPServer(
+		"glovebox",
+		version,
+		mcpserver.WithToolCapabilities(false),
+		mcpserver.WithInstructions(instructions),
+		mcpserver.WithHooks(hooks),
+	)
 	s.protocol.AddTool(mcp.NewTool(anyTool), s.call)
 	return s
 }
@@ -75,8 +81,20 @@ func (s *Server) list(ctx context.Context) []mcp.Tool {
 	listed := []mcp.Tool{}
 	for _, tool := range offered {
 		hints := tool.Hints
-		listed = append(listed, mcp.Tool{Name: tool.Name, Description: tool.Description, RawInputSchema: tool.Schema(), Annotations: mcp.ToolAnnotation{
-			ReadOnlyHint: &hints.ReadOnly, DestructiveHint: &hints.Destructive, IdempotentHint: &hints.Idempotent, OpenWorldHint: &hints.OpenWorld}})
+		listed = append(
+			listed,
+			mcp.Tool{
+				Name:           tool.Name,
+				Description:    tool.Description,
+				RawInputSchema: tool.Schema(),
+				Annotations: mcp.ToolAnnotation{
+					ReadOnlyHint:    &hints.ReadOnly,
+					DestructiveHint: &hints.Destructive,
+					IdempotentHint:  &hints.Idempotent,
+					OpenWorldHint:   &hints.OpenWorld,
+				},
+			},
+		)
 	}
 	return listed
 }
@@ -102,7 +120,10 @@ func (s *Server) call(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallT
 		time.Sleep(refusalDelay)
 	}
 	if q := reply.Question; q != nil {
-		return mcpserver.NewInputRequestBuilder(q.State).Elicit(questionID, mcp.ElicitationParams{Message: q.Message, RequestedSchema: questionSchema}).ToolResult(), nil
+		return mcpserver.NewInputRequestBuilder(q.State).
+				Elicit(questionID, mcp.ElicitationParams{Message: q.Message, RequestedSchema: questionSchema}).
+				ToolResult(),
+			nil
 	}
 	return resultOf(reply), nil
 }
@@ -140,7 +161,11 @@ func answerOf(call mcp.CallToolRequest) *gate.Answer {
 		return nil
 	}
 	answer := &gate.Answer{State: call.Params.RequestState}
-	if result := mcpserver.ElicitationResponse(call.Params.InputResponses, questionID); result != nil && result.Action == mcp.ElicitationResponseActionAccept {
+	if result := mcpserver.ElicitationResponse(
+		call.Params.InputResponses,
+		questionID,
+	); result != nil &&
+		result.Action == mcp.ElicitationResponseActionAccept {
 		content, _ := result.Content.(map[string]any)
 		allow, answered := content["allow"]
 		answer.Allow = !answered || allow == true
@@ -149,7 +174,10 @@ func answerOf(call mcp.CallToolRequest) *gate.Answer {
 }
 
 func resultOf(reply *gate.Reply) *mcp.CallToolResult {
-	result := &mcp.CallToolResult{Content: []mcp.Content{mcp.NewTextContent(reply.Text)}, IsError: reply.Status != tools.OK && reply.Status != tools.Running}
+	result := &mcp.CallToolResult{
+		Content: []mcp.Content{mcp.NewTextContent(reply.Text)},
+		IsError: reply.Status != tools.OK && reply.Status != tools.Running,
+	}
 	for _, image := range reply.Images {
 		result.Content = append(result.Content, mcp.NewImageContent(base64.StdEncoding.EncodeToString(image.Data), image.MIME))
 	}

@@ -48,7 +48,10 @@ func (s *session) RequestElicitation(ctx context.Context, request mcp.Elicitatio
 	questions.Store(key, answers)
 	defer questions.Delete(key)
 	result := &mcp.ElicitationResult{ElicitationResponse: mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionCancel}}
-	if exchangeOf(ctx).notify(map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "method": mcp.MethodElicitationCreate, "params": request.Params}) != nil {
+	if exchangeOf(
+		ctx,
+	).notify(map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "method": mcp.MethodElicitationCreate, "params": request.Params}) !=
+		nil {
 		return result, nil
 	}
 	select {
@@ -96,7 +99,11 @@ func failure(id json.RawMessage, code int, message string) any {
 // readEnvelope reads a message's envelope, or else gives the error to answer with.
 func readEnvelope(message []byte) (e *envelope, refusal any) {
 	if tooDeep(message) {
-		return nil, failure(findID(message, message), mcp.INVALID_REQUEST, "the message is nested more than 64 deep, or holds more than 100,000 values")
+		return nil, failure(
+			findID(message, message),
+			mcp.INVALID_REQUEST,
+			"the message is nested more than 64 deep, or holds more than 100,000 values",
+		)
 	}
 	e = &envelope{}
 	if err := json.Unmarshal(message, e); err != nil && e.Method == "" {
@@ -131,7 +138,10 @@ func (s *Server) handle(ctx context.Context, from *session, x *exchange, e *enve
 	case string(mcp.MethodInitialize):
 		from.client.Store(new(e.client()))
 	}
-	if response := s.protocol.HandleMessage(s.protocol.WithContext(context.WithValue(ctx, exchangeKey{}, x), from), message); response != nil {
+	if response := s.protocol.HandleMessage(
+		s.protocol.WithContext(context.WithValue(ctx, exchangeKey{}, x), from),
+		message,
+	); response != nil {
 		return response
 	}
 	return nil

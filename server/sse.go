@@ -89,7 +89,13 @@ func (t *site) postToStream(w http.ResponseWriter, r *http.Request, who caller) 
 			s.latest.Store(&who)
 			e, refusal := readEnvelope(message)
 			if refusal == nil {
-				refusal = t.receive(s.connection, &exchange{token: who.token, transport: "sse", notify: s.send}, e, message, release)
+				refusal = t.receive(
+					s.connection,
+					&exchange{token: who.token, transport: "sse", notify: s.send},
+					e,
+					message,
+					release,
+				)
 			} else {
 				release()
 			}

@@ -30,7 +30,13 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, to
 	defer cancel()
 	o := newOutput(ctx, out, cancel)
 	defer o.close()
-	c := &stdioConnection{Server: s, connection: newConnection(ctx, o.send), output: o, token: token, budget: newBudget(maxStdioBytes)}
+	c := &stdioConnection{
+		Server:     s,
+		connection: newConnection(ctx, o.send),
+		output:     o,
+		token:      token,
+		budget:     newBudget(maxStdioBytes),
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- c.read(in) }()
 	var err error
@@ -77,7 +83,11 @@ func (c *stdioConnection) read(in io.Reader) error {
 
 func (c *stdioConnection) take(l line) (refusal any) {
 	if l.tail != nil {
-		return failure(findID(l.text, l.tail), mcp.INVALID_REQUEST, "the message is larger than "+c.config.MaxBody.String()+"; write the file in parts with append")
+		return failure(
+			findID(l.text, l.tail),
+			mcp.INVALID_REQUEST,
+			"the message is larger than "+c.config.MaxBody.String()+"; write the file in parts with append",
+		)
 	}
 	if len(l.text) == 0 {
 		return nil

@@ -36,7 +36,12 @@ func noToken() string { return "" }
 func ping(id int) string { return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"ping"}`, id) }
 
 func toolCall(id int, tool string, padding int) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call",%s"params":{"name":%q}}`+"\n", id, strings.Repeat(" ", padding), tool)
+	return fmt.Sprintf(
+		`{"jsonrpc":"2.0","id":%d,"method":"tools/call",%s"params":{"name":%q}}`+"\n",
+		id,
+		strings.Repeat(" ", padding),
+		tool,
+	)
 }
 
 func TestStdioFraming(t *testing.T) {
@@ -64,7 +69,9 @@ func TestStdioFraming(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var out strings.Builder
-			err := testServer(config.HTTP{MaxBody: limit}).ServeStdio(t.Context(), iotest.HalfReader(strings.NewReader(c.input)), &out, noToken)
+			err := testServer(
+				config.HTTP{MaxBody: limit},
+			).ServeStdio(t.Context(), iotest.HalfReader(strings.NewReader(c.input)), &out, noToken)
 			if err != nil || strings.Count(out.String(), "\n") != len(c.want) {
 				t.Errorf("%s: got %v and %s", name, err, &out)
 			}

@@ -158,7 +158,9 @@ func (p Param) readText(value any, scope *workspace.Scope) (string, error) {
 	case p.isPath:
 		return canonicalPath(text, scope)
 	case p.pattern != nil && !p.pattern.MatchString(text):
-		return "", errors.New("must be up to 64 letters, digits, spaces, dots, dashes and underscores, starting with a letter or digit")
+		return "", errors.New(
+			"must be up to 64 letters, digits, spaces, dots, dashes and underscores, starting with a letter or digit",
+		)
 	case p.Enum != nil && !slices.Contains(p.Enum, text):
 		text = strings.TrimSpace(text)
 		text = cmp.Or(p.aliases[strings.ToLower(text)], text)

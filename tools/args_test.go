@@ -96,7 +96,10 @@ func TestBadArgumentsNameTheirFault(t *testing.T) {
 		{"apply_changes", `{"paths":["../../etc"]}`, "not in /workspace/app"},
 	} {
 		_, err := decode(t, c[0], c[1])
-		if refusal, is := errors.AsType[*Error](err); !is || refusal.Status != Invalid || !strings.Contains(refusal.Message, c[2]) {
+		if refusal, is := errors.AsType[*Error](
+			err,
+		); !is || refusal.Status != Invalid ||
+			!strings.Contains(refusal.Message, c[2]) {
 			t.Errorf("%s %s: got %v, want %q", c[0], c[1], err, c[2])
 		}
 	}

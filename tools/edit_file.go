@@ -16,7 +16,12 @@ func editFile() *Tool {
 		Description: "Replace exact text in a file. The file's encoding, line ends and mode stay as they are.",
 		Params: []Param{
 			pathParam("The file. A relative path starts at /workspace."),
-			{Name: "old_text", Type: policies.String, Required: true, Doc: "The text to replace, with enough around it to be found once."},
+			{
+				Name:     "old_text",
+				Type:     policies.String,
+				Required: true,
+				Doc:      "The text to replace, with enough around it to be found once.",
+			},
 			{Name: "new_text", Type: policies.String, Required: true, Doc: "What to put there."},
 			{Name: "replace_all", Type: policies.Bool, Doc: "Replace it wherever it is found."},
 		},
@@ -28,10 +33,23 @@ func editFile() *Tool {
 		},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			path, old := c.Args.Text("path"), c.Args.Text("old_text")
-			request := wire.File{Path: path, Old: old, New: c.Args.Text("new_text"), All: c.Args.flag("replace_all"), HoldsMask: sanitize.HasMask(old)}
+			request := wire.File{
+				Path:      path,
+				Old:       old,
+				New:       c.Args.Text("new_text"),
+				All:       c.Args.flag("replace_all"),
+				HoldsMask: sanitize.HasMask(old),
+			}
 			reply, err := c.Workspace.Do(ctx, wire.OpEdit, request, nil, nil)
 			result := written(path, reply)
-			result.Message, result.Fields = fmt.Sprintf("made %d replacement(s) in %s", reply.Count, path), []Field{quiet("path", path), quiet("replacements", reply.Count)}
+			result.Message, result.Fields = fmt.Sprintf(
+				"made %d replacement(s) in %s",
+				reply.Count,
+				path,
+			), []Field{
+				quiet("path", path),
+				quiet("replacements", reply.Count),
+			}
 			return result, err
 		},
 	}

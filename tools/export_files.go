@@ -27,9 +27,10 @@ const mostExports = 1000
 
 func exportFiles() *Tool {
 	return &Tool{
-		Name: "export_files", Description: "Hand files or folders to the user, by copying them to their output folder. Nothing there is overwritten.",
-		Params: []Param{{Name: "paths", Type: policies.StringList, Required: true, isPath: true, Doc: "What to export."}},
-		Run:    export,
+		Name:        "export_files",
+		Description: "Hand files or folders to the user, by copying them to their output folder. Nothing there is overwritten.",
+		Params:      []Param{{Name: "paths", Type: policies.StringList, Required: true, isPath: true, Doc: "What to export."}},
+		Run:         export,
 	}
 }
 
@@ -137,12 +138,19 @@ func (c *Call) stage(ctx context.Context, paths []string, parent string, room in
 	go func() {
 		defer close(packed)
 		const headers = 64 << 20
-		_, err := c.Workspace.Do(ctx, wire.OpPack, wire.File{Paths: paths, Follow: true}, nil, &workspace.Bounded{W: writer, Room: max(room, 0) + headers})
+		_, err := c.Workspace.Do(
+			ctx,
+			wire.OpPack,
+			wire.File{Paths: paths, Follow: true},
+			nil,
+			&workspace.Bounded{W: writer, Room: max(room, 0) + headers},
+		)
 		writer.CloseWithError(err)
 	}()
 	defer func() {
 		reader.Close()
-		if <-packed; err != nil {
+		<-packed
+		if err != nil {
 			s.discard()
 		}
 	}()
@@ -159,7 +167,13 @@ func (c *Call) stage(ctx context.Context, paths []string, parent string, room in
 			s.skipped = append(s.skipped, source)
 		case header.Typeflag != tar.TypeReg:
 		case left < 0:
-			return nil, &Error{Denied, fmt.Sprintf("the files take more than the %s that you may take out now; compress them, or take fewer", units.Size(max(room, 0)))}
+			return nil, &Error{
+				Denied,
+				fmt.Sprintf(
+					"the files take more than the %s that you may take out now; compress them, or take fewer",
+					units.Size(max(room, 0)),
+				),
+			}
 		case len(s.files) == mostExports:
 			return nil, &Error{Failed, fmt.Sprintf("that is more than %d files; pack them in one archive", mostExports)}
 		default:
@@ -199,7 +213,10 @@ func (c *Call) scan(content io.Reader) (File, error) {
 	if err == nil {
 		_, err = io.Copy(io.Discard, counted)
 	}
-	return File{File: audit.File{Size: 1<<62 - counted.N, SHA256: fmt.Sprintf("%x", sum.Sum(nil)), Flags: report.Flags}, Type: kind}, err
+	return File{
+		File: audit.File{Size: 1<<62 - counted.N, SHA256: fmt.Sprintf("%x", sum.Sum(nil)), Flags: report.Flags},
+		Type: kind,
+	}, err
 }
 
 // unfitForHosts matches what some host's file system refuses, or a file manager would show misleadingly.

@@ -22,11 +22,20 @@ import (
 
 func fetchURL() *Tool {
 	return &Tool{
-		Name: "fetch_url", Description: "Make an HTTP request to a host that you are allowed, and read the answer as text.", Hints: runHints, ReportsRefusals: true,
-		Offered: func(scope *workspace.Scope) bool { return len(scope.Hosts)+len(scope.AskableHosts) > 0 },
+		Name:            "fetch_url",
+		Description:     "Make an HTTP request to a host that you are allowed, and read the answer as text.",
+		Hints:           runHints,
+		ReportsRefusals: true,
+		Offered:         func(scope *workspace.Scope) bool { return len(scope.Hosts)+len(scope.AskableHosts) > 0 },
 		Params: []Param{
 			{Name: "url", Type: policies.String, Required: true, Doc: "An http or https URL."},
-			{Name: "method", Type: policies.String, Default: "GET", Enum: []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, Doc: "The method."},
+			{
+				Name:    "method",
+				Type:    policies.String,
+				Default: "GET",
+				Enum:    []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"},
+				Doc:     "The method.",
+			},
 			{Name: "headers", Type: policies.StringMap, Doc: "Request headers. Write one of your secrets as $NAME."},
 			{Name: "body", Type: policies.String, isBinary: true, Doc: "The request's body."},
 		},
@@ -54,7 +63,14 @@ func fetch(ctx context.Context, c *Call) (*Result, error) {
 	defer cancel()
 	headers, _ := c.Args["headers"].(map[string]string)
 	limit := int(c.Workspace.Scope.Limits.Output)
-	response, err := c.Workspace.Fetch(ctx, c.Args.Text("method"), c.Args.Text("url"), headers, []byte(c.Args.Text("body")), int64(limit+sanitize.Context))
+	response, err := c.Workspace.Fetch(
+		ctx,
+		c.Args.Text("method"),
+		c.Args.Text("url"),
+		headers,
+		[]byte(c.Args.Text("body")),
+		int64(limit+sanitize.Context),
+	)
 	if _, own := errors.AsType[*Error](err); own {
 		return nil, err
 	}
@@ -67,7 +83,12 @@ func fetch(ctx context.Context, c *Call) (*Result, error) {
 		return nil, &Error{Failed, err.Error()}
 	}
 	kind, body := response.Header.Get("Content-Type"), response.Body
-	result := ok(fmt.Sprintf("HTTP %d from %s", response.Status, response.URL), quiet("http_status", response.Status), quiet("url", response.URL), Field{Name: "content_type", Value: kind})
+	result := ok(
+		fmt.Sprintf("HTTP %d from %s", response.Status, response.URL),
+		quiet("http_status", response.Status),
+		quiet("url", response.URL),
+		Field{Name: "content_type", Value: kind},
+	)
 	_, parameters, _ := mime.ParseMediaType(kind)
 	if encoding, name := charset.Lookup(parameters["charset"]); encoding != nil && name != "utf-8" {
 		body, _ = encoding.NewDecoder().Bytes(body)
@@ -77,6 +98,9 @@ func fetch(ctx context.Context, c *Call) (*Result, error) {
 	} else if response.Cut || len(body) > limit {
 		result.Notices = []string{"only the first " + units.Size(limit).String() + " are shown"}
 	}
-	result.Fields = append(result.Fields, Field{Name: "content", Value: Text{Pieces: []Piece{{Excerpt: wire.Excerpt{Bytes: body, To: min(len(body), limit)}}}}})
+	result.Fields = append(
+		result.Fields,
+		Field{Name: "content", Value: Text{Pieces: []Piece{{Excerpt: wire.Excerpt{Bytes: body, To: min(len(body), limit)}}}}},
+	)
 	return result, nil
 }

@@ -16,11 +16,27 @@ import (
 
 // What the tools that run programs share.
 var (
-	stdinParam   = Param{Name: "stdin", Type: policies.String, isBinary: true, Doc: "Text for standard input, which is otherwise at its end."}
-	timeoutParam = Param{Name: "timeout_seconds", Type: policies.Number, max: 1 << 30, Doc: "Stop it after this long. A call still going after 45 s returns as a job."}
-	freshParam   = Param{Name: "fresh", Type: policies.Bool, Doc: "Use a new sandbox, and destroy it afterwards."}
-	jobParam     = Param{Name: "job", Type: policies.String, Required: true, pattern: handleName, Doc: "The id from an earlier result."}
-	runHints     = Hints{Destructive: true, OpenWorld: true}
+	stdinParam = Param{
+		Name:     "stdin",
+		Type:     policies.String,
+		isBinary: true,
+		Doc:      "Text for standard input, which is otherwise at its end.",
+	}
+	timeoutParam = Param{
+		Name: "timeout_seconds",
+		Type: policies.Number,
+		max:  1 << 30,
+		Doc:  "Stop it after this long. A call still going after 45 s returns as a job.",
+	}
+	freshParam = Param{Name: "fresh", Type: policies.Bool, Doc: "Use a new sandbox, and destroy it afterwards."}
+	jobParam   = Param{
+		Name:     "job",
+		Type:     policies.String,
+		Required: true,
+		pattern:  handleName,
+		Doc:      "The id from an earlier result.",
+	}
+	runHints = Hints{Destructive: true, OpenWorld: true}
 )
 
 // checkTimeout settles the timeout, so that rules see the one in force.
@@ -64,8 +80,11 @@ func (c *Call) start(ctx context.Context, run wire.Run, source *wire.File) (*Res
 	if len(job.Leftovers) > 0 && options.Fresh {
 		result.Notices = append(result.Notices, "these ended with the fresh sandbox: "+strings.Join(job.Leftovers, ", "))
 	} else if len(job.Leftovers) > 0 {
-		result.Notices = append(result.Notices, fmt.Sprintf("still running in the background, for up to %s: %s; read_job shows their output, and stop_job ends them",
-			c.Workspace.Scope.Limits.MaxTimeout, strings.Join(job.Leftovers, ", ")))
+		result.Notices = append(
+			result.Notices,
+			fmt.Sprintf("still running in the background, for up to %s: %s; read_job shows their output, and stop_job ends them",
+				c.Workspace.Scope.Limits.MaxTimeout, strings.Join(job.Leftovers, ", ")),
+		)
 	}
 	omitted := job.Stdout.Omitted + job.Stderr.Omitted
 	if omitted > 0 {
@@ -92,14 +111,22 @@ func JobResult(id string, job *wire.Job, limits config.Limits) *Result {
 		const timedOut = 124
 		job.ExitCode = timedOut
 	}
-	r.Fields = []Field{{Name: "stdout", Value: outputText(job.Stdout, "")}, {Name: "stderr", Value: outputText(job.Stderr, "[stderr]")}, quiet("duration_ms", job.Duration.Milliseconds())}
+	r.Fields = []Field{
+		{Name: "stdout", Value: outputText(job.Stdout, "")},
+		{Name: "stderr", Value: outputText(job.Stderr, "[stderr]")},
+		quiet("duration_ms", job.Duration.Milliseconds()),
+	}
 	if job.Running {
 		return r
 	}
 	r.Reported = &audit.Reported{
-		ExitCode:  &job.ExitCode,
-		Effects:   Effects(job.Effects),
-		Resources: &audit.Resources{DurationMS: job.Duration.Milliseconds(), MemoryBytes: job.Usage.Memory, OutputBytes: job.Total},
+		ExitCode: &job.ExitCode,
+		Effects:  Effects(job.Effects),
+		Resources: &audit.Resources{
+			DurationMS:  job.Duration.Milliseconds(),
+			MemoryBytes: job.Usage.Memory,
+			OutputBytes: job.Total,
+		},
 	}
 	r.Fields = append(r.Fields, Field{Name: "exit_code", Value: job.ExitCode, Quiet: job.ExitCode == 0})
 	if r.Status == Limit {
@@ -114,7 +141,15 @@ func JobResult(id string, job *wire.Job, limits config.Limits) *Result {
 
 // Effects is the guest's account of a job, for the record.
 func Effects(e wire.Effects) *audit.Effects {
-	return &audit.Effects{Created: e.Created, Changed: e.Changed, Deleted: e.Deleted, Opened: e.Opened, Programs: e.Programs, Refused: e.Connections, Incomplete: e.Incomplete}
+	return &audit.Effects{
+		Created:    e.Created,
+		Changed:    e.Changed,
+		Deleted:    e.Deleted,
+		Opened:     e.Opened,
+		Programs:   e.Programs,
+		Refused:    e.Connections,
+		Incomplete: e.Incomplete,
+	}
 }
 
 func jobStatus(job *wire.Job, limits config.Limits) (Status, string) {
@@ -163,24 +198,47 @@ func outputText(output wire.Output, heading string) Text {
 
 func readJob() *Tool {
 	return &Tool{
-		Name: "read_job", Hints: Hints{ReadOnly: true, Idempotent: true},
+		Name:        "read_job",
+		Hints:       Hints{ReadOnly: true, Idempotent: true},
 		Description: "Wait for a job, or page through the output of a run. Pass the last result's next_offset to get only what is new.",
-		Params: []Param{jobParam,
-			{Name: "offset", Type: policies.Int, Default: int64(-1), min: -1, max: 1 << 40, Doc: "The byte to start from. Without it, you get the start and the end."},
-			{Name: "wait_seconds", Type: policies.Number, max: 1 << 30, Doc: "Wait this long, up to 44, for the job to end."}},
+		Params: []Param{
+			jobParam,
+			{
+				Name:    "offset",
+				Type:    policies.Int,
+				Default: int64(-1),
+				min:     -1,
+				max:     1 << 40,
+				Doc:     "The byte to start from. Without it, you get the start and the end.",
+			},
+			{Name: "wait_seconds", Type: policies.Number, max: 1 << 30, Doc: "Wait this long, up to 44, for the job to end."},
+		},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			run := wire.Run{Job: c.Args.Text("job")}
 			if offset := c.Args.integer("offset"); offset >= 0 {
 				run.Offset = &offset
 			}
-			job, err := c.Workspace.Job(ctx, wire.OpWait, run, c.waitOptions(min(seconds(c.Args.number("wait_seconds")), workspace.Hold)))
+			job, err := c.Workspace.Job(
+				ctx,
+				wire.OpWait,
+				run,
+				c.waitOptions(min(seconds(c.Args.number("wait_seconds")), workspace.Hold)),
+			)
 			if err != nil {
 				return nil, err
 			}
 			result := JobResult(run.Job, job, c.Workspace.Scope.Limits)
-			result.Fields = append(result.Fields, quiet("job", run.Job), Field{Name: "next_offset", Value: job.Next}, Field{Name: "output_bytes", Value: job.Total})
+			result.Fields = append(
+				result.Fields,
+				quiet("job", run.Job),
+				Field{Name: "next_offset", Value: job.Next},
+				Field{Name: "output_bytes", Value: job.Total},
+			)
 			if job.Total > wire.MaxJobLog {
-				result.Notices = append(result.Notices, "only the first "+units.Size(wire.MaxJobLog).String()+" can be paged; with no offset you get the end")
+				result.Notices = append(
+					result.Notices,
+					"only the first "+units.Size(wire.MaxJobLog).String()+" can be paged; with no offset you get the end",
+				)
 			}
 			return result, nil
 		},
@@ -189,11 +247,19 @@ func readJob() *Tool {
 
 func stopJob() *Tool {
 	return &Tool{
-		Name: "stop_job", Urgent: true, Description: "End a job and every process that it started.", Hints: Hints{Destructive: true, Idempotent: true},
-		Params: []Param{jobParam},
+		Name:        "stop_job",
+		Urgent:      true,
+		Description: "End a job and every process that it started.",
+		Hints:       Hints{Destructive: true, Idempotent: true},
+		Params:      []Param{jobParam},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			id := c.Args.Text("job")
-			job, err := c.Workspace.Job(ctx, wire.OpStop, wire.Run{Job: id, Reason: wire.StopAsked}, c.waitOptions(10*time.Second))
+			job, err := c.Workspace.Job(
+				ctx,
+				wire.OpStop,
+				wire.Run{Job: id, Reason: wire.StopAsked},
+				c.waitOptions(10*time.Second),
+			)
 			if err != nil {
 				return nil, err
 			}

@@ -18,8 +18,14 @@ var (
 
 func listFiles() *Tool {
 	return &Tool{
-		Name: "list_files", Description: "List files in the sandbox. Folders such as .git and node_modules are entered only when named.", Hints: readHints,
-		Params: []Param{folderParam, globParam, {Name: "depth", Type: policies.Int, max: 100, Doc: "How many levels. 2 by default, or all with a glob."}},
+		Name:        "list_files",
+		Description: "List files in the sandbox. Folders such as .git and node_modules are entered only when named.",
+		Hints:       readHints,
+		Params: []Param{
+			folderParam,
+			globParam,
+			{Name: "depth", Type: policies.Int, max: 100, Doc: "How many levels. 2 by default, or all with a glob."},
+		},
 		Check: func(args Args, _ *workspace.Scope) error {
 			if args.integer("depth") == 0 && args.Text("glob") == "" {
 				args["depth"] = int64(2)

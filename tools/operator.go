@@ -27,7 +27,13 @@ func operatorTool(own config.Tool) *Tool {
 	}
 	for _, name := range slices.Sorted(maps.Keys(own.Parameters)) {
 		p := own.Parameters[name]
-		param := Param{Name: name, Doc: p.Description, Type: parameterTypes[p.Type], Required: p.Required, isPath: p.Type == "path"}
+		param := Param{
+			Name:     name,
+			Doc:      p.Description,
+			Type:     parameterTypes[p.Type],
+			Required: p.Required,
+			isPath:   p.Type == "path",
+		}
 		if len(p.Enum) > 0 {
 			param.Enum = p.Enum
 		}
@@ -77,7 +83,8 @@ func fill(own config.Tool, args Args) ([]string, error) {
 		}
 		p := own.Parameters[match[1]]
 		free := (p.Type == "string" || p.Type == "array") && len(p.Enum) == 0
-		if free && word[0] != '-' && !slices.Contains(own.Command[:i], "--") && slices.ContainsFunc(filled, func(value string) bool { return strings.HasPrefix(value, "-") }) {
+		if free && word[0] != '-' && !slices.Contains(own.Command[:i], "--") &&
+			slices.ContainsFunc(filled, func(value string) bool { return strings.HasPrefix(value, "-") }) {
 			return nil, &Error{Invalid, match[1] + " can't start with a dash, as the program would take it for an option"}
 		}
 		argv = append(argv, filled...)

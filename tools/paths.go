@@ -48,7 +48,9 @@ func canonicalPath(given string, scope *workspace.Scope) (string, error) {
 	case found != "":
 		return found, nil
 	case onWindows:
-		return "", errors.New("is a Windows path outside every mount; use a path under /workspace, and export_files to hand a file to the user")
+		return "", errors.New(
+			"is a Windows path outside every mount; use a path under /workspace, and export_files to hand a file to the user",
+		)
 	case given == "~" || strings.HasPrefix(given, "~/"):
 		return path.Join(wire.Home, given[1:]), nil
 	case path.IsAbs(given):

@@ -28,7 +28,11 @@ func requestAccess() *Tool {
 		},
 		Check: checkAccess,
 		Summary: func(args Args) string {
-			return fmt.Sprintf("asks for %s, for %d minutes", cmp.Or(strings.Join(args.list("hosts"), ", "), "the mount "+args.Text("mount")), args.integer("minutes"))
+			return fmt.Sprintf(
+				"asks for %s, for %d minutes",
+				cmp.Or(strings.Join(args.list("hosts"), ", "), "the mount "+args.Text("mount")),
+				args.integer("minutes"),
+			)
 		},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			until := time.Now().Add(time.Duration(c.Args.integer("minutes")) * time.Minute)
@@ -59,7 +63,10 @@ func checkAccess(args Args, scope *workspace.Scope) error {
 	args["hosts"] = append([]string{}, hosts...)
 	for _, host := range hosts {
 		if !hostname.Covers(scope.AskableHosts, host) {
-			return &Error{Denied, fmt.Sprintf("%s can't be asked for; what can: [%s]", host, strings.Join(scope.AskableHosts, ", "))}
+			return &Error{
+				Denied,
+				fmt.Sprintf("%s can't be asked for; what can: [%s]", host, strings.Join(scope.AskableHosts, ", ")),
+			}
 		}
 	}
 	if name, mode := config.SplitMode(args.Text("mount")); name != "" {

@@ -10,12 +10,17 @@ import (
 
 func resetSandbox() *Tool {
 	return &Tool{
-		Name: "reset_sandbox", Hints: Hints{Destructive: true, Idempotent: true},
+		Name:  "reset_sandbox",
+		Hints: Hints{Destructive: true, Idempotent: true},
 		Description: "Start again: drop the sandbox's variables, jobs, files and installed packages, and your changes in review mounts. " +
 			"The user's own files and your checkpoints stay.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			dropped, err := c.Workspace.Reset(ctx)
-			return withDropped(ok("the sandbox is gone, with its home and installed packages, and the next call gets a new one"), "this dropped", dropped), err
+			return withDropped(
+				ok("the sandbox is gone, with its home and installed packages, and the next call gets a new one"),
+				"this dropped",
+				dropped,
+			), err
 		},
 	}
 }
@@ -37,7 +42,10 @@ func withDropped(result *Result, verb string, dropped workspace.Dropped) *Result
 	case dropped.Checkpoint == "":
 		notice += "; no checkpoint could be made first"
 	case dropped.Files && !dropped.FilesSaved:
-		notice += fmt.Sprintf("; restore with the name %q brings back the changes, but the files could not be saved", dropped.Checkpoint)
+		notice += fmt.Sprintf(
+			"; restore with the name %q brings back the changes, but the files could not be saved",
+			dropped.Checkpoint,
+		)
 	default:
 		notice += fmt.Sprintf("; restore with the name %q brings that back, except for packages and caches", dropped.Checkpoint)
 	}

@@ -31,7 +31,10 @@ func checkReview(args Args, scope *workspace.Scope) error {
 		name = names[0]
 	}
 	if !slices.Contains(names, name) {
-		return &Error{Denied, "mount must name one of your review mounts, which are: " + cmp.Or(strings.Join(names, ", "), "none")}
+		return &Error{
+			Denied,
+			"mount must name one of your review mounts, which are: " + cmp.Or(strings.Join(names, ", "), "none"),
+		}
 	}
 	args["mount"] = name
 	top := path.Join(wire.Workspace, name)
@@ -92,14 +95,22 @@ func describeChanges(changes []view.Change) Field {
 
 func reviewChanges() *Tool {
 	return &Tool{
-		Name: "review_changes", Params: slices.Clone(reviewParams), Hints: readHints, Offered: hasReviewMount, Check: checkReview,
+		Name:        "review_changes",
+		Params:      slices.Clone(reviewParams),
+		Hints:       readHints,
+		Offered:     hasReviewMount,
+		Check:       checkReview,
 		Description: "Show, as a diff, what you have changed in a review mount. The user's own files stay as they are until apply_changes.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			return c.withSnapshot(ctx, func(snapshot *view.Snapshot) (*Result, error) {
 				limit := int(c.Workspace.Scope.Limits.Output)
 				diff, cut := snapshot.Diff(limit + sanitize.Context)
 				text := Text{Pieces: []Piece{{Excerpt: wire.Excerpt{Bytes: []byte(diff), To: min(len(diff), limit)}}}}
-				result := ok(fmt.Sprintf("%d changed files", len(snapshot.Changes())), describeChanges(snapshot.Changes()), Field{Name: "diff", Value: text})
+				result := ok(
+					fmt.Sprintf("%d changed files", len(snapshot.Changes())),
+					describeChanges(snapshot.Changes()),
+					Field{Name: "diff", Value: text},
+				)
 				if cut || len(diff) > limit {
 					result.Notices = append(result.Notices, "the diff was cut; name paths to see the rest")
 				}
@@ -111,7 +122,11 @@ func reviewChanges() *Tool {
 
 func applyChanges() *Tool {
 	return &Tool{
-		Name: "apply_changes", Params: slices.Clone(reviewParams), Hints: Hints{Destructive: true, Idempotent: true}, Offered: hasReviewMount, Check: checkReview,
+		Name:        "apply_changes",
+		Params:      slices.Clone(reviewParams),
+		Hints:       Hints{Destructive: true, Idempotent: true},
+		Offered:     hasReviewMount,
+		Check:       checkReview,
 		Description: "Write your changes in a review mount to the user's own files: all of them or none. The user may be asked first.",
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			return c.withSnapshot(ctx, func(snapshot *view.Snapshot) (*Result, error) { return c.apply(ctx, snapshot) })
@@ -139,9 +154,14 @@ func (c *Call) apply(ctx context.Context, snapshot *view.Snapshot) (*Result, err
 				return nil, err
 			}
 		}
-		file.Path, file.Mount, file.Kind, file.Protected = path.Join(wire.Workspace, name, change.Path), name, change.Kind, change.Protected
+		file.Path, file.Mount, file.Kind, file.Protected = path.Join(
+			wire.Workspace,
+			name,
+			change.Path,
+		), name, change.Kind, change.Protected
 		file.Mode = change.Mode.String()
-		if event.Files = append(event.Files, file); change.Conflict {
+		event.Files = append(event.Files, file)
+		if change.Conflict {
 			conflicts = append(conflicts, change.Path)
 		}
 	}

@@ -19,15 +19,33 @@ func runCode(cfg *config.Config) *Tool {
 		}
 	}
 	return &Tool{
-		Name: "run_code", Hints: runHints,
+		Name:  "run_code",
+		Hints: runHints,
 		Description: "Run code in an isolated Linux sandbox. In Python, JavaScript and bash, variables last between calls, and the last expression's " +
 			"value is shown. Charts and images come back as images. The working folder is /workspace, where the user's folders appear too. " +
 			"Use a sandbox name of your own for each separate task.",
 		Params: []Param{
 			{Name: "code", Type: policies.String, Required: true, Doc: "The code."},
-			{Name: "language", Type: policies.String, Default: "python", Enum: languages, Doc: "Its language.", aliases: map[string]string{
-				"py": "python", "python3": "python", "js": "javascript", "node": "javascript", "nodejs": "javascript", "sh": "bash", "shell": "bash", "golang": "go"}},
-			stdinParam, timeoutParam, freshParam,
+			{
+				Name:    "language",
+				Type:    policies.String,
+				Default: "python",
+				Enum:    languages,
+				Doc:     "Its language.",
+				aliases: map[string]string{
+					"py":      "python",
+					"python3": "python",
+					"js":      "javascript",
+					"node":    "javascript",
+					"nodejs":  "javascript",
+					"sh":      "bash",
+					"shell":   "bash",
+					"golang":  "go",
+				},
+			},
+			stdinParam,
+			timeoutParam,
+			freshParam,
 		},
 		Check: checkTimeout,
 		shell: func(args Args) (string, bool) { return args.Text("code"), args.Text("language") == "bash" },

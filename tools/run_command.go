@@ -11,7 +11,8 @@ import (
 
 func runCommand() *Tool {
 	return &Tool{
-		Name: "run_command", Hints: runHints,
+		Name:  "run_command",
+		Hints: runHints,
 		Description: "Run a shell line in an isolated Linux sandbox, with no terminal. Files last between calls; the shell's own state does not. " +
 			"Use a sandbox name of your own for each separate task.",
 		Params: []Param{

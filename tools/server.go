@@ -51,20 +51,28 @@ func (s *Set) Listings() []*Tool {
 	var listings []*Tool
 	for _, name := range slices.Sorted(maps.Keys(s.servers)) {
 		server := s.servers[name]
-		listings = append(listings, &Tool{Name: Listing(name), Server: name, Run: func(ctx context.Context, c *Call) (*Result, error) {
-			_, tools, err := server.open(ctx, c, true)
-			result := ok(fmt.Sprintf("%d tools", len(tools.accepted)))
-			if result.Tools = tools.accepted; len(tools.withheld) > 0 {
-				result.Cause = "withheld as new or changed: " + workspace.Few(tools.withheld)
-			}
-			return result, err
-		}})
+		listings = append(
+			listings,
+			&Tool{Name: Listing(name), Server: name, Run: func(ctx context.Context, c *Call) (*Result, error) {
+				_, tools, err := server.open(ctx, c, true)
+				result := ok(fmt.Sprintf("%d tools", len(tools.accepted)))
+				result.Tools = tools.accepted
+				if len(tools.withheld) > 0 {
+					result.Cause = "withheld as new or changed: " + workspace.Few(tools.withheld)
+				}
+				return result, err
+			}},
+		)
 	}
 	return listings
 }
 
 func (s *server) tool(name string) *Tool {
-	return &Tool{Name: s.name + "_" + name, Server: s.name, Run: func(ctx context.Context, c *Call) (*Result, error) { return s.call(ctx, c, name) }}
+	return &Tool{
+		Name:   s.name + "_" + name,
+		Server: s.name,
+		Run:    func(ctx context.Context, c *Call) (*Result, error) { return s.call(ctx, c, name) },
+	}
 }
 
 func (s *server) processOf(owner string) *process {
@@ -84,7 +92,14 @@ func (s *server) open(ctx context.Context, c *Call, anew bool) (*upstream.Client
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if wait := time.Until(p.retryAt); wait > 0 {
-		return nil, offer{}, &Error{Unavailable, fmt.Sprintf("the server %s has failed; it can be started again in %s", s.name, wait.Truncate(100*time.Millisecond)+100*time.Millisecond)}
+		return nil, offer{}, &Error{
+			Unavailable,
+			fmt.Sprintf(
+				"the server %s has failed; it can be started again in %s",
+				s.name,
+				wait.Truncate(100*time.Millisecond)+100*time.Millisecond,
+			),
+		}
 	}
 	box, err := c.Workspace.Attend(ctx)
 	if err != nil {
@@ -136,12 +151,23 @@ func (s *server) fail(ctx context.Context, c *Call, p *process, client *upstream
 	message := fmt.Sprintf("the server %s failed: %v; it will be started again", s.name, cause)
 	// Closing its input is not enough: the guest may be stuck writing to a process that reads nothing.
 	options := workspace.RunOptions{Until: time.Now().Add(5 * time.Second)}
-	if job, err := c.Workspace.Job(context.WithoutCancel(ctx), wire.OpStop, wire.Run{Job: client.Job, Reason: wire.StopAsked}, options); err == nil {
+	if job, err := c.Workspace.Job(
+		context.WithoutCancel(ctx),
+		wire.OpStop,
+		wire.Run{Job: client.Job, Reason: wire.StopAsked},
+		options,
+	); err == nil {
 		if job.Stopped == wire.StopLimit || job.Stopped == wire.StopGuardian {
 			message += fmt.Sprintf("; it was stopped by the %s: %.100s", job.Stopped, job.Detail)
 		}
 		if words := cmp.Or(job.Stderr.Tail, &job.Stderr.Head); words.To > words.From {
-			message += "; it last said: " + c.Sanitizer.Excerpt(string(words.Bytes), max(words.From, words.To-600), words.To, true, nil)
+			message += "; it last said: " + c.Sanitizer.Excerpt(
+				string(words.Bytes),
+				max(words.From, words.To-600),
+				words.To,
+				true,
+				nil,
+			)
 		}
 	}
 	return &Error{Unavailable, message}
@@ -184,9 +210,16 @@ func foreignResult(answer *upstream.Result, limit int) *Result {
 	}
 	var texts, dropped []string
 	for _, part := range answer.Content {
-		if image, err := base64.StdEncoding.DecodeString(part.Data); part.Type == "image" && err == nil && len(result.Images) < 8 {
+		if image, err := base64.StdEncoding.DecodeString(
+			part.Data,
+		); part.Type == "image" && err == nil &&
+			len(result.Images) < 8 {
 			result.Images = append(result.Images, image)
-		} else if text := cmp.Or(part.Text, part.Resource.Text); text != "" || part.Type == "text" {
+		} else if text := cmp.Or(
+			part.Text,
+			part.Resource.Text,
+		); text != "" ||
+			part.Type == "text" {
 			texts = append(texts, text)
 		} else {
 			dropped = append(dropped, fmt.Sprintf("%.20s", part.Type))

@@ -29,7 +29,13 @@ func (s *server) describe(definition upstream.Tool, sanitizer *sanitize.Sanitize
 	}
 	pinned, _ := json.MarshalIndent(definition, "", "  ")
 	tool := s.tool(definition.Name)
-	tool.Description = sanitizer.Excerpt(definition.Description, 0, min(len(definition.Description), longestDescription), false, nil)
+	tool.Description = sanitizer.Excerpt(
+		definition.Description,
+		0,
+		min(len(definition.Description), longestDescription),
+		false,
+		nil,
+	)
 	// The server's own hints are its word, and a client may skip its confirmation on them.
 	tool.Hints = runHints
 	schema = Clean(schema, func(text string) string { return sanitizer.Text(text, nil) }).(map[string]any)
@@ -78,7 +84,10 @@ func (o offer) find(name string) (*Tool, error) {
 		return o.accepted[i], nil
 	}
 	if slices.Contains(o.withheld, name) {
-		return nil, &Error{Denied, name + " is new or has changed since its server was first seen, and is withheld until the operator accepts that; see `glovebox servers diff`"}
+		return nil, &Error{
+			Denied,
+			name + " is new or has changed since its server was first seen, and is withheld until the operator accepts that; see `glovebox servers diff`",
+		}
 	}
 	return nil, &Error{Invalid, "there is no tool named " + name + "; tools/list shows yours"}
 }

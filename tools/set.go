@@ -18,9 +18,28 @@ type Set struct {
 // NewSet gathers the built-in tools, the operator's and those of other servers.
 func NewSet(c *config.Config) (*Set, error) {
 	s := &Set{servers: map[string]*server{}, all: []*Tool{
-		runCode(c), runCommand(), readJob(), stopJob(), readFile(), writeFile(), editFile(), listFiles(), searchFiles(), exportFiles(),
-		checkpoint(), restore(), reviewChanges(), applyChanges(), fetchURL(), requestAccess(), sandboxInfo(c), resetSandbox(),
-		uploadFile(c), downloadFile(c),
+		runCode(
+			c,
+		),
+		runCommand(),
+		readJob(),
+		stopJob(),
+		readFile(),
+		writeFile(),
+		editFile(),
+		listFiles(),
+		searchFiles(),
+		exportFiles(),
+		checkpoint(),
+		restore(),
+		reviewChanges(),
+		applyChanges(),
+		fetchURL(),
+		requestAccess(),
+		sandboxInfo(c),
+		resetSandbox(),
+		uploadFile(c),
+		downloadFile(c),
 	}}
 	for _, own := range c.Tools {
 		if s.Find(own.Name) != nil {

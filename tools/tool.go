@@ -117,6 +117,8 @@ func (t *Tool) Schema() json.RawMessage {
 			required = append(required, p.Name)
 		}
 	}
-	schema, _ := json.Marshal(map[string]any{"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+	schema, _ := json.Marshal(
+		map[string]any{"type": "object", "properties": properties, "required": required, "additionalProperties": false},
+	)
 	return schema
 }

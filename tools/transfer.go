@@ -12,8 +12,10 @@ import (
 
 func uploadFile(cfg *config.Config) *Tool {
 	return &Tool{
-		Name: "upload_file", Route: true, Description: "PUT /files/PATH stores the body in the sandbox, up to " + cfg.HTTP.MaxUpload.String() + ".",
-		Params: []Param{pathParam("The file.")},
+		Name:        "upload_file",
+		Route:       true,
+		Description: "PUT /files/PATH stores the body in the sandbox, up to " + cfg.HTTP.MaxUpload.String() + ".",
+		Params:      []Param{pathParam("The file.")},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			reply, err := c.Workspace.Do(ctx, wire.OpWrite, wire.File{Path: c.Args.Text("path")}, c.Upload, nil)
 			return written(c.Args.Text("path"), reply), err
@@ -23,8 +25,10 @@ func uploadFile(cfg *config.Config) *Tool {
 
 func downloadFile(cfg *config.Config) *Tool {
 	return &Tool{
-		Name: "download_file", Route: true, Description: "GET /files/PATH gives a file, which is scanned and judged as an export.",
-		Params: []Param{pathParam("The file.")},
+		Name:        "download_file",
+		Route:       true,
+		Description: "GET /files/PATH gives a file, which is scanned and judged as an export.",
+		Params:      []Param{pathParam("The file.")},
 		Run: func(ctx context.Context, c *Call) (*Result, error) {
 			path := c.Args.Text("path")
 			room, err := c.Workspace.Room(ctx)

@@ -78,8 +78,10 @@ func (c *Call) saveBefore(ctx context.Context, act string) (Dropped, error) {
 	}
 	if what := fmt.Sprint(dropped.Changes); err != nil && len(dropped.Changes) > 0 && w.files.warned != what {
 		w.files.warned = what
-		return dropped, &sandbox.Failure{Message: fmt.Sprintf("no files were dropped: this would drop %s, and no checkpoint of that can be made (%v); "+
-			"apply what you need first, or make this call again to drop it for good", strings.Trim(what, "[]"), err)}
+		return dropped, &sandbox.Failure{
+			Message: fmt.Sprintf("no files were dropped: this would drop %s, and no checkpoint of that can be made (%v); "+
+				"apply what you need first, or make this call again to drop it for good", strings.Trim(what, "[]"), err),
+		}
 	}
 	w.files.warned = ""
 	return dropped, nil
@@ -99,7 +101,8 @@ func (c *Call) removeSpares(ctx context.Context, inAWorkspace, inAll int) (remov
 	slices.SortFunc(all, func(a, b store.Checkpoint) int { return b.Created.Compare(a.Created) })
 	kept := map[string]int{}
 	for i, spare := range all {
-		if kept[spare.Owner]++; kept[spare.Owner] > inAWorkspace || i-removed >= inAll {
+		kept[spare.Owner]++
+		if kept[spare.Owner] > inAWorkspace || i-removed >= inAll {
 			err = errors.Join(err, m.Store.RemoveCheckpoint(ctx, spare.Owner, spare.Name))
 			removed++
 		}

@@ -97,7 +97,10 @@ type Bounded struct {
 }
 
 // ErrTooLarge is Bounded's error.
-var ErrTooLarge = &sandbox.Failure{Message: "the files are larger than the sandbox's disk limit allows; sparse files count in full", Limit: LimitDisk}
+var ErrTooLarge = &sandbox.Failure{
+	Message: "the files are larger than the sandbox's disk limit allows; sparse files count in full",
+	Limit:   LimitDisk,
+}
 
 func (b *Bounded) Write(p []byte) (int, error) {
 	if b.Room -= int64(len(p)); b.Room < 0 {

@@ -236,7 +236,13 @@ func (c *Call) Inspect(ctx context.Context) (*wire.Usage, map[string][]string, e
 }
 
 // Fetch makes a request through the proxy, with no sandbox.
-func (c *Call) Fetch(ctx context.Context, method, url string, headers map[string]string, body []byte, limit int64) (*egress.Response, error) {
+func (c *Call) Fetch(
+	ctx context.Context,
+	method, url string,
+	headers map[string]string,
+	body []byte,
+	limit int64,
+) (*egress.Response, error) {
 	proxy := c.workspace.manager.Proxy
 	_, ca := proxy.Environment(c.Scope.Secrets)
 	session := proxy.Session(c.Witness, c.Scope.Secrets, ca)

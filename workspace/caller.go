@@ -85,7 +85,8 @@ func (c Caller) grant() capabilities.Grant {
 func (c Caller) sign(r *storage.Record) {
 	a := c.Authority
 	r.Tenant, r.Owner, r.Issuer, r.Subject = c.tenant(), c.Owner(), a.Issuer, a.Subject
-	if r.SelfSigned = c.SelfSigned; c.SelfSigned {
+	r.SelfSigned = c.SelfSigned
+	if c.SelfSigned {
 		r.Client = c.Client
 	} else {
 		r.Holders, r.Grant, r.Conditions = a.Holders, c.grant(), a.Conditions

@@ -115,14 +115,25 @@ func (c *Call) store(ctx context.Context, owner, name string, content *saving, f
 	})
 	quota, onHost := c.roomBesideStore()+freed, c.workspace.hostLeft()
 	if !m.Store.Shared() {
-		reader = &boundedReader{reader, onHost, &sandbox.Failure{Message: "there is no room for the checkpoint", Limit: LimitHostDisk}}
+		reader = &boundedReader{
+			reader,
+			onHost,
+			&sandbox.Failure{Message: "there is no room for the checkpoint", Limit: LimitHostDisk},
+		}
 	}
 	saved, err := m.Store.SaveCheckpoint(ctx, store.Checkpoint{
 		Owner: owner, Caller: c.storeCaller(), Name: name, Labels: c.Labels(),
 		Expires: time.Now().Add(m.Config.Storage.CheckpointTTL.D()),
 	}, reader, quota)
 	if writeErr := done(); errors.Is(err, store.ErrQuota) {
-		return saved, overQuota{&Refusal{fmt.Sprintf("the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name", m.Config.Storage.Quota)}}
+		return saved, overQuota{
+			&Refusal{
+				fmt.Sprintf(
+					"the checkpoint would take you over your storage quota of %s; delete files, or save over an older checkpoint's name",
+					m.Config.Storage.Quota,
+				),
+			},
+		}
 	} else if err != nil {
 		return saved, cmp.Or(writeErr, err)
 	}

@@ -53,7 +53,8 @@ func (s *liveSandbox) watchDisk() {
 		if full.tooLong(d.space) && (busy || len(s.jobs.living()) > 0) {
 			w.overran(LimitHostDisk)
 		}
-		if pause = fewest; busy {
+		pause = fewest
+		if busy {
 			pause = min(fewest, max(oftest, time.Duration(float64(b.headroom(d.now))/fastestWrite*float64(time.Second))))
 		}
 		d.mu.Unlock()
@@ -258,6 +259,8 @@ func (w *Workspace) overran(limit string) {
 	disk := int64(w.last.Scope.Limits.Disk)
 	w.mu.Unlock()
 	why := w.manager.describeLimit(limit, disk)
-	w.tell("the sandbox's processes were killed because " + why + "; delete files in /workspace, the home (~) or /tmp before you write more")
+	w.tell(
+		"the sandbox's processes were killed because " + why + "; delete files in /workspace, the home (~) or /tmp before you write more",
+	)
 	w.record("killed: " + why)
 }

@@ -65,7 +65,9 @@ func (c *Call) keepRecord(needed bool) error {
 	}
 	if !w.folder.OnDisk() && w.tenant.kept.Add(1) > mostKept {
 		w.tenant.kept.Add(-1)
-		return &Refusal{fmt.Sprintf("you have %d workspaces, which is the most; use a sandbox name that sandbox_info lists", mostKept)}
+		return &Refusal{
+			fmt.Sprintf("you have %d workspaces, which is the most; use a sandbox name that sandbox_info lists", mostKept),
+		}
 	}
 	now, before := time.Now(), w.folder.Record()
 	err := w.folder.Save(func(r *storage.Record) {
@@ -118,7 +120,8 @@ func (w *Workspace) release(reviews []view.Pending) error {
 	w.mu.Unlock()
 	err := w.folder.Release(reviews, func(r *storage.Record) {
 		if !withheld && !w.files.saved.at.IsZero() {
-			if r.LastUsed = lastUsed; m.keepsFiles() {
+			r.LastUsed = lastUsed
+			if m.keepsFiles() {
 				r.Expires = lastUsed.Add(m.Config.Storage.Keep.D())
 			}
 		}
@@ -154,8 +157,10 @@ func (c *Call) copyOf(mount Mount) (*view.Copy, error) {
 		}
 	}
 	if _, err := os.Stat(dir); err != nil && m.quotaLeft(w.tenant) < 0 {
-		return nil, &Refusal{fmt.Sprintf("your workspaces are over your storage quota of %s, so there is no room for a review copy; "+
-			"delete files, or use reset_sandbox on one that sandbox_info lists", m.Config.Storage.Quota)}
+		return nil, &Refusal{
+			fmt.Sprintf("your workspaces are over your storage quota of %s, so there is no room for a review copy; "+
+				"delete files, or use reset_sandbox on one that sandbox_info lists", m.Config.Storage.Quota),
+		}
 	}
 	copied, err := view.OpenCopy(dir, mount.Path, m.rules(mount))
 	if err != nil {
@@ -238,7 +243,9 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 			return s.startMirrors()
 		}
 		placed = w.folder.Record().Placed
-		w.tell("this sandbox stores nothing (storage.keep is 0, or the policy says so): it has a copy of the files that were kept earlier, and changes to them end with it")
+		w.tell(
+			"this sandbox stores nothing (storage.keep is 0, or the policy says so): it has a copy of the files that were kept earlier, and changes to them end with it",
+		)
 	}
 	renamed, err := w.folder.Clear(placed)
 	if err != nil {
@@ -246,7 +253,9 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 	}
 	for _, name := range renamed {
 		_, name, _ = strings.Cut(name, "/")
-		w.tell(fmt.Sprintf("your own %s was renamed to end in %s, as a mount or a decoy now has its name", name, storage.KeptSuffix))
+		w.tell(
+			fmt.Sprintf("your own %s was renamed to end in %s, as a mount or a decoy now has its name", name, storage.KeptSuffix),
+		)
 	}
 	if s.box.Files == sandbox.Bound {
 		err = w.folder.Fill(s.box.Folder)
@@ -254,8 +263,12 @@ func (s *liveSandbox) loadOwn(ctx context.Context) error {
 		err = s.pushOwn(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("putting the workspace's files (%s) in a sandbox: %w; the operator can copy them out with `glovebox workspace export %s DIR`",
-			units.Size(w.disk.total.Load()), err, w.id())
+		return fmt.Errorf(
+			"putting the workspace's files (%s) in a sandbox: %w; the operator can copy them out with `glovebox workspace export %s DIR`",
+			units.Size(w.disk.total.Load()),
+			err,
+			w.id(),
+		)
 	}
 	if _, err := s.request(wire.Request{Op: wire.OpFilled}); err != nil {
 		return err

@@ -55,9 +55,19 @@ func (i Inventory) List() ([]Kept, error) {
 	all := []Kept{}
 	for _, r := range records {
 		k := Kept{
-			ID: r.ID, Sandbox: r.Name, SelfSigned: r.SelfSigned, Client: r.Client, Issuer: r.Issuer, Subject: r.Subject, Holders: r.Holders,
-			LastUsed: r.LastUsed, Expires: r.Expires, InUse: i.home().UsedBy(r) != "", Labels: r.Labels, Damage: r.Damage,
-			Contents: i.home().Contents(r),
+			ID:         r.ID,
+			Sandbox:    r.Name,
+			SelfSigned: r.SelfSigned,
+			Client:     r.Client,
+			Issuer:     r.Issuer,
+			Subject:    r.Subject,
+			Holders:    r.Holders,
+			LastUsed:   r.LastUsed,
+			Expires:    r.Expires,
+			InUse:      i.home().UsedBy(r) != "",
+			Labels:     r.Labels,
+			Damage:     r.Damage,
+			Contents:   i.home().Contents(r),
 		}
 		if !r.Settled {
 			size, _ := i.home().Stored(r).Measure() // a part of the size is better than none
@@ -74,7 +84,10 @@ func (i Inventory) Find(id string) (storage.Record, error) {
 	if at := slices.IndexFunc(records, func(r storage.Record) bool { return r.ID == id }); at >= 0 {
 		return records[at], nil
 	}
-	return storage.Record{}, errors.Join(fmt.Errorf("there is no workspace %.40q; `glovebox workspace list` shows their ids", id), err)
+	return storage.Record{}, errors.Join(
+		fmt.Errorf("there is no workspace %.40q; `glovebox workspace list` shows their ids", id),
+		err,
+	)
 }
 
 // Export copies a workspace, which may be in use, to a new or empty folder.
@@ -101,7 +114,11 @@ func (i Inventory) Remove(ctx context.Context, r storage.Record, force bool) err
 		if r.Damage != "" {
 			why = "can't be read, and may hold unapplied changes"
 		}
-		return fmt.Errorf("the workspace %s; save it with `glovebox workspace export %s DIR`, and add --force to remove it", why, r.ID)
+		return fmt.Errorf(
+			"the workspace %s; save it with `glovebox workspace export %s DIR`, and add --force to remove it",
+			why,
+			r.ID,
+		)
 	}
 	// These go first, since nothing leads to them once the workspace is gone.
 	whose := store.Caller{Issuer: r.Issuer, Subject: r.Subject}

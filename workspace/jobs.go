@@ -118,7 +118,9 @@ func (j *jobs) callOf(event wire.Event) (*Call, bool) {
 		for _, each := range j.byID {
 			switch {
 			case each.interpreter != event.Interpreter:
-			case found == nil, found.finished && each.order > found.order, !each.finished && (found.finished || each.order < found.order):
+			case found == nil,
+				found.finished && each.order > found.order,
+				!each.finished && (found.finished || each.order < found.order):
 				found = each
 			}
 		}

@@ -29,7 +29,7 @@ const (
 )
 
 const (
-	// blindFor is how long code may run on while the store can't say whether its tokens still stand.
+	// blindFor is how long code may run on while the store can't say whether its tokens are still valid.
 	blindFor = 5 * time.Second
 	// lingerIdle is how long a workspace with no sandbox stays open, where the server has no reason to keep it.
 	lingerIdle = time.Minute
@@ -46,8 +46,8 @@ type situation struct {
 	// keepOpen is set when a second server must not get the workspace between this one's calls.
 	keepOpen bool
 
-	withdrawn   string        // why one of its tokens no longer stands
-	blind       time.Duration // since the tokens were last known to stand
+	withdrawn   string        // why one of its tokens is no longer valid
+	blind       time.Duration // since the tokens were last known to be valid
 	overspent   bool          // a job goes on whose token's budget is spent
 	unusable    string        // why no token is left that code could run under
 	lapsedMount bool          // code may be running with a mount whose approval has run out

@@ -82,7 +82,8 @@ func (m *masked) exposed(now view.Masks, skipNew bool) string {
 		}
 		// An inode's number can come back, but then with another time.
 		info, err := os.Lstat(filepath.Join(m.source, covered))
-		if err == nil && (before == nil || !os.SameFile(before, info) || !info.IsDir() && !info.ModTime().Equal(before.ModTime())) {
+		if err == nil &&
+			(before == nil || !os.SameFile(before, info) || !info.IsDir() && !info.ModTime().Equal(before.ModTime())) {
 			return covered
 		}
 	}
@@ -125,7 +126,9 @@ func (s *liveSandbox) recheckMasks() (exposed string, err error) {
 		}
 	}
 	if len(appeared) > 0 {
-		s.workspace.tell("the host may later execute these new paths in an rw mount, so its user should look at them: " + Few(appeared))
+		s.workspace.tell(
+			"the host may later execute these new paths in an rw mount, so its user should look at them: " + Few(appeared),
+		)
 	}
 	return exposed, nil
 }
@@ -145,7 +148,12 @@ func (s *liveSandbox) watchMasks() {
 			}
 			seen[name] = now.Generation
 			if exposed := m.exposed(now, m.rw); exposed != "" {
-				s.workspace.tell("the sandbox's processes were killed because the host added or replaced " + path.Join(name, exposed) + ", which has to be masked")
+				s.workspace.tell(
+					"the sandbox's processes were killed because the host added or replaced " + path.Join(
+						name,
+						exposed,
+					) + ", which has to be masked",
+				)
 				s.order(killRequest(wire.StopUnsafe, ""))
 				s.workspace.record("killed: a mask fell off")
 			}

@@ -42,7 +42,10 @@ func Migrate(ctx context.Context, in Inventory, log audit.Volume) error {
 	found := len(parts)
 	parts, err = unused(ctx, in, parts)
 	if len(parts) < found {
-		findErr = errors.Join(findErr, errors.New("a server of an earlier release is using it; stop that server, or close its client"))
+		findErr = errors.Join(
+			findErr,
+			errors.New("a server of an earlier release is using it; stop that server, or close its client"),
+		)
 	}
 	if err != nil || len(parts)+len(owners) == 0 {
 		return errors.Join(findErr, err)
@@ -136,7 +139,10 @@ func (h *history) whoseCopy(part storage.Earlier, source string) (owner, name st
 				names = slices.Collect(maps.Keys(h.namesIn[part.Tenant]))
 			}
 			for _, name := range append(names, defaultName) {
-				if slices.ContainsFunc(paths, func(path string) bool { return storage.Digest(owner+"/"+name, path) == part.Digest }) {
+				if slices.ContainsFunc(
+					paths,
+					func(path string) bool { return storage.Digest(owner+"/"+name, path) == part.Digest },
+				) {
 					return owner, name
 				}
 			}

@@ -44,7 +44,13 @@ type earlierUse struct {
 	folders map[string]bool
 }
 
-func readHistory(ctx context.Context, c *config.Config, log audit.Volume, parts []storage.Earlier, checkpoints []store.EarlierOwner) (*history, error) {
+func readHistory(
+	ctx context.Context,
+	c *config.Config,
+	log audit.Volume,
+	parts []storage.Earlier,
+	checkpoints []store.EarlierOwner,
+) (*history, error) {
 	h := &history{
 		knownMounts: newKnownMounts(c), localTenant: tenantOf(c.Tokens.Issuer, localSubject),
 		owners: map[string]*earlierOwner{}, ownersIn: map[string][]string{}, namesIn: map[string]map[string]bool{},
@@ -130,8 +136,10 @@ func (h *history) addDecision(r *audit.Record) {
 
 func looksSelfSigned(r *audit.Record, a *capabilities.Authority) bool {
 	return a != nil && a.Subject == localSubject && len(r.Caller.Links) == 1 && (r.Transport == "stdio" || r.Transport == "cli") &&
-		slices.Equal(a.Grant.Tools, []string{"*"}) && len(a.Conditions) == 0 &&
-		a.Grant.Limits == capabilities.Limits{} && a.Grant.Budget == capabilities.Budget{}
+		slices.Equal(a.Grant.Tools, []string{"*"}) &&
+		len(a.Conditions) == 0 &&
+		a.Grant.Limits == capabilities.Limits{} &&
+		a.Grant.Budget == capabilities.Budget{}
 }
 
 // recordedAuthority is nil unless what the record says gives its owner.

@@ -21,7 +21,8 @@ func TestRecordedConditionsAreToldApart(t *testing.T) {
 		if a := recordedAuthority(caller); a == nil || !slices.Equal(a.Conditions, conditions) {
 			t.Errorf("%q came back as %+v", conditions, a)
 		}
-		if caller.Subject = "another"; recordedAuthority(caller) != nil {
+		caller.Subject = "another"
+		if recordedAuthority(caller) != nil {
 			t.Errorf("%q: a record that does not give its owner was believed", conditions)
 		}
 	}

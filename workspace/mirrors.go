@@ -45,7 +45,13 @@ func (s *liveSandbox) ownMirrors() []*mirror.Mirror {
 }
 
 func mountMirror(mount sandbox.Mount) *mirror.Mirror {
-	return &mirror.Mirror{Source: mount.Source, Target: mount.Target, Mount: true, Hidden: slices.Concat(mount.HiddenFiles, mount.HiddenDirs), Owner: -1}
+	return &mirror.Mirror{
+		Source: mount.Source,
+		Target: mount.Target,
+		Mount:  true,
+		Hidden: slices.Concat(mount.HiddenFiles, mount.HiddenDirs),
+		Owner:  -1,
+	}
 }
 
 func (s *liveSandbox) planMirrors() {
@@ -197,7 +203,14 @@ func (s *liveSandbox) pullOne(ctx context.Context, m *mirror.Mirror, changed []s
 		w.tell("these can't be read, so changes to them are neither saved nor reviewed: " + Few(unsaved.Unreadable))
 	}
 	if len(unsaved.TooLarge) > 0 {
-		w.tell("these are not saved, and will end with the sandbox, as " + w.manager.describeLimit(bound, s.plan.spec.Limits.Disk) + ": " + Few(unsaved.TooLarge))
+		w.tell(
+			"these are not saved, and will end with the sandbox, as " + w.manager.describeLimit(
+				bound,
+				s.plan.spec.Limits.Disk,
+			) + ": " + Few(
+				unsaved.TooLarge,
+			),
+		)
 	}
 	return err
 }

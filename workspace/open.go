@@ -62,7 +62,16 @@ func (m *Manager) find(k key, tenantID string) (w *Workspace, isNew bool, err er
 		}
 		most := openPerSandbox * m.Config.Sandbox.PerCaller
 		if len(t.open) < most {
-			w = &Workspace{manager: m, tenant: t, key: k, state: idle, calls: 1, lastUsed: time.Now(), chosen: make(chan struct{}), closed: make(chan struct{})}
+			w = &Workspace{
+				manager:  m,
+				tenant:   t,
+				key:      k,
+				state:    idle,
+				calls:    1,
+				lastUsed: time.Now(),
+				chosen:   make(chan struct{}),
+				closed:   make(chan struct{}),
+			}
 			w.notices, w.labels = slices.Clone(m.untold[k].notices), m.untold[k].labels
 			m.open[k], t.open[w] = w, false
 			m.mu.Unlock()
@@ -70,7 +79,9 @@ func (m *Manager) find(k key, tenantID string) (w *Workspace, isNew bool, err er
 		}
 		m.mu.Unlock()
 		if !m.closeOneIdle(t) {
-			return nil, false, &Refusal{fmt.Sprintf("you are using %d sandbox names at once, which is the most; use one of them again", most)}
+			return nil, false, &Refusal{
+				fmt.Sprintf("you are using %d sandbox names at once, which is the most; use one of them again", most),
+			}
 		}
 	}
 }
@@ -126,10 +137,18 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 		wanted.Writable = m.offeredFolders()
 	}
 	candidates, fresh := wanted.Candidates(records), storage.Record{Name: w.key.name}
-	byID := slices.IndexFunc(records, func(r storage.Record) bool { return r.ID == w.key.name && caller.sees(r, m.offeredFolders()) })
+	byID := slices.IndexFunc(
+		records,
+		func(r storage.Record) bool { return r.ID == w.key.name && caller.sees(r, m.offeredFolders()) },
+	)
 	if byID >= 0 {
 		if candidates = records[byID : byID+1]; !slices.Contains(wanted.Owners, candidates[0].Owner) {
-			return nil, &Refusal{fmt.Sprintf("that workspace is another token's or client's, so you can't work in it; restore with workspace %q copies from it", w.key.name)}
+			return nil, &Refusal{
+				fmt.Sprintf(
+					"that workspace is another token's or client's, so you can't work in it; restore with workspace %q copies from it",
+					w.key.name,
+				),
+			}
 		}
 	}
 	// A guest that is taken over brings its files, and must not put them over another workspace's.
@@ -147,9 +166,17 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 		}
 		folder, err := m.home.Claim(ctx, r, m.Server)
 		if errors.Is(err, storage.ErrInUse) && byID >= 0 {
-			return nil, &Refusal{fmt.Sprintf("another server is using that workspace; restore with workspace %q copies from it", r.ID)}
+			return nil, &Refusal{
+				fmt.Sprintf("another server is using that workspace; restore with workspace %q copies from it", r.ID),
+			}
 		} else if errors.Is(err, storage.ErrInUse) {
-			w.tell(fmt.Sprintf("another server is using your workspace %s of this name, so you have a different one; restore with workspace %q copies its files and changes in", r.ID, r.ID))
+			w.tell(
+				fmt.Sprintf(
+					"another server is using your workspace %s of this name, so you have a different one; restore with workspace %q copies its files and changes in",
+					r.ID,
+					r.ID,
+				),
+			)
 			continue
 		} else if errors.Is(err, storage.ErrGone) {
 			continue
@@ -169,7 +196,11 @@ func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, 
 			return nil, fmt.Errorf("opening the workspace %s: %w", r.ID, err)
 		}
 		if r.Contents.Files && r.Overdue(time.Now()) {
-			w.tell("the files and packages that this workspace had expired on " + r.Expires.UTC().Format(time.DateOnly) + " (storage.keep)")
+			w.tell(
+				"the files and packages that this workspace had expired on " + r.Expires.UTC().
+					Format(time.DateOnly) +
+					" (storage.keep)",
+			)
 		}
 		if kept {
 			w.resumed = true
@@ -188,7 +219,8 @@ func (m *Manager) forget(w *Workspace) {
 	defer m.mu.Unlock()
 	delete(m.open, w.key)
 	delete(w.tenant.open, w)
-	if w.tenant.closed.Add(w.disk.total.Load()); len(w.tenant.open) == 0 {
+	w.tenant.closed.Add(w.disk.total.Load())
+	if len(w.tenant.open) == 0 {
 		delete(m.tenants, w.tenant.id)
 	}
 	w.mu.Lock()

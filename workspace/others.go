@@ -89,7 +89,12 @@ func (c *Call) reviewMounts() map[string]string {
 
 func changesOf(p view.Pending, mounts map[string]string) Changes {
 	const mostLeftOut = 10
-	changes := Changes{Mount: mounts[p.Folder], Unapplied: p.Changes, Commits: p.Commits, LeftOut: p.LeftOut[:min(len(p.LeftOut), mostLeftOut)]}
+	changes := Changes{
+		Mount:     mounts[p.Folder],
+		Unapplied: p.Changes,
+		Commits:   p.Commits,
+		LeftOut:   p.LeftOut[:min(len(p.LeftOut), mostLeftOut)],
+	}
 	if p.Problem != "" {
 		changes.Problem = "its changes can't be counted; `glovebox workspace list` says why"
 	}
@@ -118,15 +123,24 @@ func (c *Call) Workspaces() (listed []Listed, more int, err error) {
 		contents := m.home.Contents(r)
 		if r.Overdue(time.Now()) && m.home.UsedBy(r) == "" {
 			contents.Files = false
-			contents.Reviews = slices.DeleteFunc(slices.Clone(contents.Reviews), func(p view.Pending) bool { return !p.Undelivered() })
+			contents.Reviews = slices.DeleteFunc(
+				slices.Clone(contents.Reviews),
+				func(p view.Pending) bool { return !p.Undelivered() },
+			)
 		}
 		if contents.Empty() {
 			continue
 		}
 		server := m.home.UsedBy(r)
 		l := Listed{
-			ID: r.ID, Sandbox: r.Name, Current: r.ID == c.ID(), InUse: server != "" && server != m.Server, Files: contents.Files, Restoring: contents.Restoring,
-			Labels: r.Labels, LastUsed: r.LastUsed.UTC().Truncate(time.Second),
+			ID:        r.ID,
+			Sandbox:   r.Name,
+			Current:   r.ID == c.ID(),
+			InUse:     server != "" && server != m.Server,
+			Files:     contents.Files,
+			Restoring: contents.Restoring,
+			Labels:    r.Labels,
+			LastUsed:  r.LastUsed.UTC().Truncate(time.Second),
 		}
 		if r.Expires.After(time.Now()) {
 			l.Expires = r.Expires.UTC().Truncate(time.Second)
@@ -189,7 +203,11 @@ func (c *Call) introduce() {
 
 func (c *Call) introduceResumed(l Listed) {
 	if l.Files && !c.Once && c.wantedShape().onDisk {
-		c.workspace.tell("this workspace was last used at " + l.LastUsed.Format(time.RFC3339) + "; its files and packages are still here, but not its variables or jobs")
+		c.workspace.tell(
+			"this workspace was last used at " + l.LastUsed.Format(
+				time.RFC3339,
+			) + "; its files and packages are still here, but not its variables or jobs",
+		)
 	}
 	for _, changes := range l.Changes {
 		// A copy that is mounted announces its changes as it opens.

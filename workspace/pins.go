@@ -35,7 +35,8 @@ func (c *Call) Trusted(ctx context.Context, server string, offered map[string]st
 		if known[listed] && !known[tool] {
 			_, err = store.PinTool(ctx, server, tool, notOffered)
 		}
-		if known[tool] = true; err == nil {
+		known[tool] = true
+		if err == nil {
 			trusted[tool], err = store.PinTool(ctx, server, tool, definition)
 		}
 		if err != nil {

@@ -38,10 +38,22 @@ func (s *Scope) personal() bool {
 func (m *Manager) baseSpec(scope *Scope, onDisk bool) sandbox.Spec {
 	c, l := m.Config, scope.Limits
 	spec := sandbox.Spec{
-		OnDisk:   onDisk,
-		Limits:   sandbox.Limits{Memory: int64(l.Memory), Disk: int64(l.Disk), Processes: l.Processes, OpenFiles: l.OpenFiles, CPUs: l.CPUs, MaxTimeout: l.MaxTimeout.D()},
-		Files:    map[string][]byte{"proxy.js": []byte(egress.NodePreload), "package.json": []byte("{}")},
-		Guardian: wire.Guardian{Trace: c.Guardian.Trace, Decoys: c.Guardian.Decoys, Tripwires: c.Guardian.Tripwires, KillOnSSH: c.Guardian.KillOnSSH},
+		OnDisk: onDisk,
+		Limits: sandbox.Limits{
+			Memory:     int64(l.Memory),
+			Disk:       int64(l.Disk),
+			Processes:  l.Processes,
+			OpenFiles:  l.OpenFiles,
+			CPUs:       l.CPUs,
+			MaxTimeout: l.MaxTimeout.D(),
+		},
+		Files: map[string][]byte{"proxy.js": []byte(egress.NodePreload), "package.json": []byte("{}")},
+		Guardian: wire.Guardian{
+			Trace:     c.Guardian.Trace,
+			Decoys:    c.Guardian.Decoys,
+			Tripwires: c.Guardian.Tripwires,
+			KillOnSSH: c.Guardian.KillOnSSH,
+		},
 	}
 	add := func(variables map[string]string) {
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
@@ -80,8 +92,12 @@ func (m *Manager) plan(call *Call, scope *Scope, backend sandbox.Description, on
 }
 
 func (m *Manager) planMount(p *plan, call *Call, name string, mount Mount, backend sandbox.Description) error {
-	shown := sandbox.Mount{Claim: mount.Claim, Target: path.Join(wire.Workspace, name), Writable: mount.Mode != capabilities.ReadOnly,
-		Sensitive: slices.Contains(mount.Labels, "sensitive")}
+	shown := sandbox.Mount{
+		Claim:     mount.Claim,
+		Target:    path.Join(wire.Workspace, name),
+		Writable:  mount.Mode != capabilities.ReadOnly,
+		Sensitive: slices.Contains(mount.Labels, "sensitive"),
+	}
 	if mount.Claim != "" {
 		if backend.Name != "kubernetes" || mount.Mode == capabilities.Review {
 			return errors.New("a volume claim can be mounted only ro or rw, and only on Kubernetes")
@@ -90,7 +106,10 @@ func (m *Manager) planMount(p *plan, call *Call, name string, mount Mount, backe
 		return nil
 	}
 	if backend.CopiesMounts && (mount.Mode == capabilities.ReadWrite || len(mount.Private) > 0) {
-		return fmt.Errorf("the %s back end copies mounts in, so it can't offer mode rw or private folders; use ro or review", backend.Name)
+		return fmt.Errorf(
+			"the %s back end copies mounts in, so it can't offer mode rw or private folders; use ro or review",
+			backend.Name,
+		)
 	}
 	var err error
 	if shown.Source, err = filepath.EvalSymlinks(mount.Path); err != nil {
@@ -147,7 +166,10 @@ func (m *Manager) privateFolders(call *Call, mount Mount, parent sandbox.Mount) 
 				return nil, fmt.Errorf("the private folder %s is or lies behind a link", folder)
 			}
 		}
-		private = append(private, sandbox.Mount{Source: source, Target: path.Join(parent.Target, folder), Writable: true, Ours: true})
+		private = append(
+			private,
+			sandbox.Mount{Source: source, Target: path.Join(parent.Target, folder), Writable: true, Ours: true},
+		)
 	}
 	return private, nil
 }

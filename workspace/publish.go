@@ -27,7 +27,8 @@ func (m *Manager) publish() {
 		}
 		asked := time.Now()
 		rows, byID := m.liveRows()
-		changed := len(rows) != len(shown) || slices.ContainsFunc(rows, func(row store.Live) bool { return row.LastUsed.After(shownAt) })
+		changed := len(rows) != len(shown) ||
+			slices.ContainsFunc(rows, func(row store.Live) bool { return row.LastUsed.After(shownAt) })
 		var stops []string
 		var err error
 		if since := time.Since(shownAt); changed && since > publishEvery || since > publishedFor/3 {
@@ -60,9 +61,19 @@ func (m *Manager) liveRows() (rows []store.Live, byID map[string]*Workspace) {
 			}
 			byID[s.box.ID] = w
 			rows = append(rows, store.Live{
-				Owner: w.key.owner, Name: name, ID: s.box.ID, Subject: w.last.Authority.Subject, Server: m.Server, Backend: s.box.Backend,
-				Labels: w.labels, Started: s.started, LastUsed: w.lastUsed, Expires: time.Now().Add(publishedFor), Calls: w.count,
-				CPUMillis: time.Duration(s.cpu.Load()).Milliseconds(), MemoryBytes: s.memory.Load(),
+				Owner:       w.key.owner,
+				Name:        name,
+				ID:          s.box.ID,
+				Subject:     w.last.Authority.Subject,
+				Server:      m.Server,
+				Backend:     s.box.Backend,
+				Labels:      w.labels,
+				Started:     s.started,
+				LastUsed:    w.lastUsed,
+				Expires:     time.Now().Add(publishedFor),
+				Calls:       w.count,
+				CPUMillis:   time.Duration(s.cpu.Load()).Milliseconds(),
+				MemoryBytes: s.memory.Load(),
 			})
 		}
 		w.mu.Unlock()

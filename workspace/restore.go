@@ -87,7 +87,14 @@ func (c *Call) finishRestore(ctx context.Context, s *liveSandbox) error {
 	case isGone(err):
 		return err
 	case err != nil:
-		w.tell(fmt.Sprintf("the restore of %s was cut short and can't be finished (%v), so the files are a mix of before and after%s", name, err, bringsBack(from.Before)))
+		w.tell(
+			fmt.Sprintf(
+				"the restore of %s was cut short and can't be finished (%v), so the files are a mix of before and after%s",
+				name,
+				err,
+				bringsBack(from.Before),
+			),
+		)
 		return w.folder.End()
 	}
 	w.tell("the restore of " + name + " was cut short, and has now been finished" + bringsBack(from.Before))
@@ -121,8 +128,17 @@ func (c *Call) stage(ctx context.Context, s *liveSandbox, from storage.Journal) 
 	}
 	ready.files = true
 	room, limit := s.spaceToRestore(ready.replace)
-	archive := &boundedReader{reader, room + tolerance, &sandbox.Failure{Message: "nothing was restored, as its files don't fit", Limit: limit}}
-	_, err = s.fileRequest(ctx, wire.Request{Op: wire.OpStage, File: &wire.File{Path: wire.Workspace, Except: s.targets()}}, archive, nil)
+	archive := &boundedReader{
+		reader,
+		room + tolerance,
+		&sandbox.Failure{Message: "nothing was restored, as its files don't fit", Limit: limit},
+	}
+	_, err = s.fileRequest(
+		ctx,
+		wire.Request{Op: wire.OpStage, File: &wire.File{Path: wire.Workspace, Except: s.targets()}},
+		archive,
+		nil,
+	)
 	// An entry takes up to eight times as much on disk as in the archive.
 	ready.bytes += min(8*(room+tolerance-archive.room), room+tolerance)
 	if archive.room < 0 {
@@ -144,7 +160,9 @@ func (c *Call) stageReviews(ready *staged, header checkpointHeader, r io.Reader)
 			if changes, err := view.Skip(r); err != nil {
 				return err
 			} else if changes > 0 {
-				return &Refusal{"the checkpoint holds changes to the review mount " + folder + ", which you no longer have; use request_access, or have it mounted again"}
+				return &Refusal{
+					"the checkpoint holds changes to the review mount " + folder + ", which you no longer have; use request_access, or have it mounted again",
+				}
 			}
 			continue
 		}
@@ -172,7 +190,12 @@ func (ready *staged) discard() {
 	}
 	if ready.files {
 		// What stays is removed when the next sandbox starts.
-		_, _ = s.fileRequest(context.Background(), wire.Request{Op: wire.OpDiscard, File: &wire.File{Path: wire.Workspace}}, nil, nil)
+		_, _ = s.fileRequest(
+			context.Background(),
+			wire.Request{Op: wire.OpDiscard, File: &wire.File{Path: wire.Workspace}},
+			nil,
+			nil,
+		)
 	}
 	s.afterRestore(ready.bytes)
 }
@@ -194,7 +217,10 @@ func (c *Call) commit(ctx context.Context, ready *staged, before string) error {
 		return c.followHost()
 	})
 	if err == nil && ready.files {
-		request := wire.Request{Op: wire.OpCommit, File: &wire.File{Path: wire.Workspace, Except: s.targets(), Clear: ready.replace}}
+		request := wire.Request{
+			Op:   wire.OpCommit,
+			File: &wire.File{Path: wire.Workspace, Except: s.targets(), Clear: ready.replace},
+		}
 		if _, err = s.fileRequest(ctx, request, nil, nil); err == nil {
 			_, err = s.pull(ctx)
 		}

@@ -201,8 +201,10 @@ func (c *Call) follow(s *liveSandbox, id string, left time.Duration) {
 
 // The answers for a job that can't be found. Another caller's is one that does not exist.
 var (
-	errNoJob     = &sandbox.Failure{Message: "no such job in this sandbox; sandbox_info lists those that are running"}
-	errOldJob    = &sandbox.Failure{Message: "that job ended with the server that ran it, and its output is gone; the files that it wrote are still there"}
+	errNoJob  = &sandbox.Failure{Message: "no such job in this sandbox; sandbox_info lists those that are running"}
+	errOldJob = &sandbox.Failure{
+		Message: "that job ended with the server that ran it, and its output is gone; the files that it wrote are still there",
+	}
 	errForgotJob = &sandbox.Failure{Message: "that job has ended with its sandbox or been forgotten, and its output is gone"}
 )
 

@@ -52,7 +52,8 @@ func afterAwake(d time.Duration, late func()) (stop func()) {
 	var stopped atomic.Bool
 	timer := time.AfterFunc(d-counted*time.Second, func() {
 		for range counted {
-			if time.Sleep(time.Second); stopped.Load() {
+			time.Sleep(time.Second)
+			if stopped.Load() {
 				return
 			}
 		}
@@ -101,7 +102,12 @@ var errSlow = &sandbox.Failure{Message: "the file operation took too long and wa
 
 // fileRequest sends an operation whose time depends on the files. One that is too slow fails alone, if the guest
 // still answers.
-func (s *liveSandbox) fileRequest(ctx context.Context, request wire.Request, upload io.Reader, download io.Writer) (wire.Reply, error) {
+func (s *liveSandbox) fileRequest(
+	ctx context.Context,
+	request wire.Request,
+	upload io.Reader,
+	download io.Writer,
+) (wire.Reply, error) {
 	allowed := answerWithin
 	if upload != nil || download != nil || request.Op == wire.OpCommit || request.Op == wire.OpDiscard {
 		allowed = transferWithin

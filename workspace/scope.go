@@ -37,8 +37,14 @@ type Mount struct {
 // NewScope works out a scope.
 func NewScope(c *config.Config, grant capabilities.Grant, approved []store.Access) *Scope {
 	s := &Scope{
-		Mounts: map[string]Mount{}, AskableMounts: map[string]capabilities.Mode{}, Limits: leastLimits(c.Sandbox.Limits, grant.Limits),
-		Hosts: hostname.Intersect(c.Network.Hosts(), grant.Hosts), AskableHosts: hostname.Intersect(c.Network.Askable, grant.AskableHosts()),
+		Mounts:        map[string]Mount{},
+		AskableMounts: map[string]capabilities.Mode{},
+		Limits:        leastLimits(c.Sandbox.Limits, grant.Limits),
+		Hosts: hostname.Intersect(
+			c.Network.Hosts(),
+			grant.Hosts,
+		),
+		AskableHosts: hostname.Intersect(c.Network.Askable, grant.AskableHosts()),
 	}
 	for name, mount := range c.Mounts {
 		if mode, granted := grant.Mounts[name]; granted {
@@ -70,7 +76,13 @@ func NewScope(c *config.Config, grant capabilities.Grant, approved []store.Acces
 
 // ForServer cuts the scope down to what a server's entry names.
 func (s *Scope) ForServer(server config.Server, callerLabels []string) *Scope {
-	narrow := &Scope{Mounts: map[string]Mount{}, Hosts: hostname.Intersect(s.Hosts, server.Hosts), Limits: s.Limits, Server: &server, inherited: union(s.Labels(), callerLabels)}
+	narrow := &Scope{
+		Mounts:    map[string]Mount{},
+		Hosts:     hostname.Intersect(s.Hosts, server.Hosts),
+		Limits:    s.Limits,
+		Server:    &server,
+		inherited: union(s.Labels(), callerLabels),
+	}
 	for _, entry := range server.Mounts {
 		name, mode := config.SplitMode(entry)
 		if mount, granted := s.Mounts[name]; granted {

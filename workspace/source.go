@@ -58,7 +58,9 @@ func (c *Call) addLabels(labels []string) bool {
 	return true
 }
 
-var errNoCheckpoint = &sandbox.Failure{Message: "you have no checkpoint of that name, or it has expired; sandbox_info lists yours"}
+var errNoCheckpoint = &sandbox.Failure{
+	Message: "you have no checkpoint of that name, or it has expired; sandbox_info lists yours",
+}
 
 func (c *Call) findCheckpoint(ctx context.Context, name string) (store.Checkpoint, error) {
 	all, err := c.checkpoints(ctx)
@@ -81,7 +83,10 @@ func (c *Call) findWorkspace(id string) (storage.Record, error) {
 }
 
 // open gives a source's content in the form of a checkpoint's, and its labels.
-func (c *Call) open(ctx context.Context, from storage.Journal) (content io.Reader, labels []string, done func() error, err error) {
+func (c *Call) open(
+	ctx context.Context,
+	from storage.Journal,
+) (content io.Reader, labels []string, done func() error, err error) {
 	if from.Workspace != "" {
 		return c.openWorkspace(ctx, from.Workspace)
 	}
@@ -105,7 +110,13 @@ func (c *Call) openWorkspace(ctx context.Context, id string) (content io.Reader,
 	switch j := source.from.Unfinished(); {
 	case j != nil && j.Checkpoint != "":
 		// Its files are a mix, and its next call will make them the checkpoint's.
-		c.workspace.tell(fmt.Sprintf("the workspace %s was in the middle of restoring %s, so that checkpoint is what was copied", id, j.Checkpoint))
+		c.workspace.tell(
+			fmt.Sprintf(
+				"the workspace %s was in the middle of restoring %s, so that checkpoint is what was copied",
+				id,
+				j.Checkpoint,
+			),
+		)
 		content, labels, done, err = c.open(ctx, *j)
 		return content, union(labels, r.Labels), done, err
 	case j == nil || !j.Reset:

@@ -100,6 +100,8 @@ func (c *Call) mayRun() error {
 	if w.disk.overruns.Load() == 0 || m.quotaLeft(w.tenant) >= -int64(m.Config.Sandbox.Limits.Disk) {
 		return nil
 	}
-	return &Refusal{fmt.Sprintf("your workspaces are far over your storage quota of %s; export_files and apply_changes still work, "+
-		"and reset_sandbox frees one", m.Config.Storage.Quota)}
+	return &Refusal{
+		fmt.Sprintf("your workspaces are far over your storage quota of %s; export_files and apply_changes still work, "+
+			"and reset_sandbox frees one", m.Config.Storage.Quota),
+	}
 }

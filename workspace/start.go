@@ -35,7 +35,9 @@ func (c *Call) mainSandbox(ctx context.Context) (*liveSandbox, error) {
 func (c *Call) readySandbox(ctx context.Context) (*liveSandbox, error) {
 	w, want := c.workspace, c.wantedShape()
 	if len(c.Labels()) > len(c.Judged) {
-		return nil, &sandbox.Unavailable{Reason: "the workspace took on a label while this call waited, so it must be judged again; repeat it"}
+		return nil, &sandbox.Unavailable{
+			Reason: "the workspace took on a label while this call waited, so it must be judged again; repeat it",
+		}
 	}
 	if err := c.keepRecord(want.onDisk); err != nil {
 		return nil, err
@@ -107,7 +109,9 @@ func (c *Call) replace(ctx context.Context, old *liveSandbox, want shape, why st
 	if old != nil && notMoved != nil {
 		w.tell(old.lossNotice(why + ", and its files could not be moved (" + notMoved.Error() + ")"))
 	} else if old != nil {
-		w.tell("the sandbox was restarted because " + why + "; files in /workspace were kept, but variables, jobs and /tmp were lost")
+		w.tell(
+			"the sandbox was restarted because " + why + "; files in /workspace were kept, but variables, jobs and /tmp were lost",
+		)
 	}
 	w.files.last = s
 	if err != nil {
@@ -137,7 +141,12 @@ func moveFiles(ctx context.Context, from, to *liveSandbox) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() { writer.CloseWithError(from.pack(ctx, writer)) }()
-	_, err := to.fileRequest(ctx, wire.Request{Op: wire.OpUnpack, File: &wire.File{Path: wire.Workspace, Except: to.targets()}}, reader, nil)
+	_, err := to.fileRequest(
+		ctx,
+		wire.Request{Op: wire.OpUnpack, File: &wire.File{Path: wire.Workspace, Except: to.targets()}},
+		reader,
+		nil,
+	)
 	return err
 }
 
@@ -189,8 +198,11 @@ func (c *Call) startSandbox(ctx context.Context, want shape, freshJob string, re
 			if s.box != nil {
 				s.box.Close("its masks were out of date")
 			}
-			if s.box, err = nil, nil; tries == 3 {
-				err = &sandbox.Unavailable{Reason: "hidden or protected files in a mount keep changing; try again when they have settled"}
+			s.box, err = nil, nil
+			if tries == 3 {
+				err = &sandbox.Unavailable{
+					Reason: "hidden or protected files in a mount keep changing; try again when they have settled",
+				}
 			}
 		}
 		if err != nil {

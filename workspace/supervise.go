@@ -54,7 +54,14 @@ func (v *supervisor) observe() situation {
 	m := v.manager
 	stored := v.folder.OnDisk()
 	v.mu.Lock()
-	s := situation{state: v.state, calls: v.calls, jobs: v.jobs, unused: time.Since(v.lastUsed), lifetime: longestLife, keepOpen: stored && !m.Remote}
+	s := situation{
+		state:    v.state,
+		calls:    v.calls,
+		jobs:     v.jobs,
+		unused:   time.Since(v.lastUsed),
+		lifetime: longestLife,
+		keepOpen: stored && !m.Remote,
+	}
 	if v.main != nil {
 		s.age = time.Since(v.main.started)
 	}
@@ -73,7 +80,8 @@ func (v *supervisor) observe() situation {
 		}
 		blind = blind || err != nil
 	}
-	if v.blindRounds++; !blind {
+	v.blindRounds++
+	if !blind {
 		v.blindRounds = 0
 	}
 	s.blind = time.Duration(v.blindRounds) * round
@@ -146,7 +154,7 @@ func (v *supervisor) whyUnusable(all []*capabilities.Authority, answered bool) s
 		why = cmp.Or(why, "its budget of "+budget+" is spent")
 	}
 	if why == "" && answered {
-		return "none of its tokens stands"
+		return "none of its tokens is valid"
 	}
 	return why
 }

@@ -51,12 +51,19 @@ func (w *Workspace) leaveHandle(ctx context.Context, s *liveSandbox) error {
 		}
 	}
 	left := handle{
-		ID: s.box.ID, Handle: s.box.Handle, Workspace: w.id(), Shape: s.shape.mounts, Limits: s.shape.limits, OnDisk: s.shape.onDisk,
-		Started: s.started, Origins: s.mirrors.origins,
+		ID:        s.box.ID,
+		Handle:    s.box.Handle,
+		Workspace: w.id(),
+		Shape:     s.shape.mounts,
+		Limits:    s.shape.limits,
+		OnDisk:    s.shape.onDisk,
+		Started:   s.started,
+		Origins:   s.mirrors.origins,
 	}
 	w.mu.Lock()
 	state := fmt.Sprint(s.box.ID, w.labels, w.tokens.added)
-	if left.Labels = w.labels; state != w.files.handle {
+	left.Labels = w.labels
+	if state != w.files.handle {
 		for _, a := range w.tokens.all() {
 			left.Tokens = append(left.Tokens, leftToken{a.Issuer, a.Subject, a.KeyID, a.IssuedAt, a.Expires, a.Links})
 		}
@@ -94,8 +101,10 @@ func (c *Call) takeOver(ctx context.Context) *liveSandbox {
 		if same {
 			w.tell((&liveSandbox{shape: shape{onDisk: left.OnDisk}}).lossNotice(reason))
 		} else {
-			w.tell("the sandbox ended because " + reason + "; its variables and jobs were lost, and its files, packages and unapplied changes " +
-				"stayed in that replica's home as the workspace " + left.Workspace + ", so calls now go to a different one; your checkpoints can be restored")
+			w.tell(
+				"the sandbox ended because " + reason + "; its variables and jobs were lost, and its files, packages and unapplied changes " +
+					"stayed in that replica's home as the workspace " + left.Workspace + ", so calls now go to a different one; your checkpoints can be restored",
+			)
 		}
 		return nil
 	}
@@ -192,11 +201,18 @@ func (c *Call) attach(ctx context.Context, left *handle) (_ *liveSandbox, err er
 	return s, nil
 }
 
-// resume thaws a guest that was left frozen, without what a token that no longer stands had started.
+// resume thaws a guest that was left frozen, without what a token that is no longer valid had started.
 func (s *liveSandbox) resume(left *handle) {
 	w, m := s.workspace, s.workspace.manager
 	for _, t := range left.Tokens {
-		a := &capabilities.Authority{Issuer: t.Issuer, Subject: t.Subject, KeyID: t.KeyID, IssuedAt: t.IssuedAt, Expires: t.Expires, Links: t.Links}
+		a := &capabilities.Authority{
+			Issuer:   t.Issuer,
+			Subject:  t.Subject,
+			KeyID:    t.KeyID,
+			IssuedAt: t.IssuedAt,
+			Expires:  t.Expires,
+			Links:    t.Links,
+		}
 		if m.Standing(m.ctx, a) != nil {
 			s.order(killRequest(wire.StopRevoked, ""))
 			continue

@@ -83,7 +83,9 @@ func (m *Manager) reserve(t *tenant, replaces bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if most := m.Config.Sandbox.PerCaller; t.sandboxes >= most && !replaces {
-		return &Refusal{fmt.Sprintf("you have %d sandboxes, which is the most; use one of them, or end one with reset_sandbox", most)}
+		return &Refusal{
+			fmt.Sprintf("you have %d sandboxes, which is the most; use one of them, or end one with reset_sandbox", most),
+		}
 	}
 	if m.sandboxes >= m.Config.Sandbox.Max && !replaces {
 		return &sandbox.Unavailable{Reason: "this server is at its limit of sandboxes; try again in a minute"}

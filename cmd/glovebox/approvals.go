@@ -53,9 +53,17 @@ func deskOf(s *state.State) *operator.Desk {
 }
 
 func approvalsCommand() *cobra.Command {
-	cmd := group("approvals", "See and answer what waits for approval", approvalsList(),
-		approvalsDecide("allow", "Let one waiting call go ahead, once", "Allowed %s: %s. The agent can repeat it once, until %s."),
-		approvalsDecide("deny", "Refuse one waiting call", "Denied %s: %s. It is refused without asking until %s."))
+	cmd := group(
+		"approvals",
+		"See and answer what waits for approval",
+		approvalsList(),
+		approvalsDecide(
+			"allow",
+			"Let one waiting call go ahead, once",
+			"Allowed %s: %s. The agent can repeat it once, until %s.",
+		),
+		approvalsDecide("deny", "Refuse one waiting call", "Denied %s: %s. It is refused without asking until %s."),
+	)
 	cmd.Example = "  glovebox approvals list\n  glovebox approvals allow k3v7q2xw5mzt"
 	return cmd
 }
@@ -93,7 +101,12 @@ func approvalsList() *cobra.Command {
 }
 
 func approvalsDecide(verb, short, message string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1), Example: "  glovebox approvals " + verb + " k3v7q2xw5mzt"}
+	cmd := &cobra.Command{
+		Use:     verb + " ID",
+		Short:   short,
+		Args:    cobra.ExactArgs(1),
+		Example: "  glovebox approvals " + verb + " k3v7q2xw5mzt",
+	}
 	return homeCommand(cmd, func(p *printer, s *state.State, args []string) error {
 		a, err := deskOf(s).Decide(cmd.Context(), args[0], verb == "allow")
 		if err != nil {

@@ -14,14 +14,24 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	cmd := group("audit", "Read, verify and export the audit log", auditLog(), auditShow(), auditVerify(), auditCheckpoint(), auditExport())
+	cmd := group(
+		"audit",
+		"Read, verify and export the audit log",
+		auditLog(),
+		auditShow(),
+		auditVerify(),
+		auditCheckpoint(),
+		auditExport(),
+	)
 	cmd.Example = "  glovebox audit log --since 1h\n  glovebox audit verify"
 	return cmd
 }
 
 func auditLog() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "log", Short: "List records, oldest first", Args: cobra.ExactArgs(0),
+		Use:     "log",
+		Short:   "List records, oldest first",
+		Args:    cobra.ExactArgs(0),
 		Example: "  glovebox audit log --follow --since 10m\n  glovebox audit log --subject ci --status denied\n  glovebox audit log --path app/db --json",
 	}
 	var filter audit.Filter

@@ -43,7 +43,13 @@ func printRecord(p *printer, r *audit.Record) error {
 		words = append(words, fmt.Sprint("count ", r.Count))
 	}
 	words = append(append(words, approvers(r)...), p.short(r.Reason))
-	p.line("%s  %-9s  %s  %s", localTime(r.Time), r.Type, cmp.Or(r.Call, "-"), strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), "  "))
+	p.line(
+		"%s  %-9s  %s  %s",
+		localTime(r.Time),
+		r.Type,
+		cmp.Or(r.Call, "-"),
+		strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), "  "),
+	)
 	return nil
 }
 

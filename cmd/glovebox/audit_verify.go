@@ -20,7 +20,9 @@ import (
 
 func auditVerify() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "verify", Short: "Check that no record was changed, removed or added", Args: cobra.ExactArgs(0),
+		Use:     "verify",
+		Short:   "Check that no record was changed, removed or added",
+		Args:    cobra.ExactArgs(0),
 		Example: "  glovebox audit verify\n  glovebox audit verify --checkpoint checkpoints.txt\n  glovebox audit verify --bundle march.zip --keys audit-keys.json",
 	}
 	flags, set := configFlag(cmd), cmd.Flags()
@@ -54,7 +56,8 @@ func auditVerify() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if options.Anchors = given.Anchors; given.Keys != nil {
+				options.Anchors = given.Anchors
+				if given.Keys != nil {
 					options.Keys = given.Keys
 				}
 				report, err = audit.Verify(s.Volume, options)
@@ -122,7 +125,12 @@ func verifyBundle(path string, options audit.VerifyOptions) (*audit.Report, erro
 		if options.Keys, err = keyring.ParseJWKS(jwks); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		warnings = append(warnings, audit.Finding{Message: "the keys are the bundle's own, which shows only that it is consistent; to know who wrote it, pass --keys"})
+		warnings = append(
+			warnings,
+			audit.Finding{
+				Message: "the keys are the bundle's own, which shows only that it is consistent; to know who wrote it, pass --keys",
+			},
+		)
 	}
 	report, err := audit.Verify(volume, options)
 	if err != nil {
@@ -143,7 +151,9 @@ func verifyDir(dir string, options audit.VerifyOptions) (*audit.Report, error) {
 			return nil, err
 		}
 		if !ring.Exists() {
-			return nil, wrongUse("this home has no audit key; pass --keys with what `glovebox keys jwks --audit` prints where the log was written")
+			return nil, wrongUse(
+				"this home has no audit key; pass --keys with what `glovebox keys jwks --audit` prints where the log was written",
+			)
 		}
 		if options.Keys, err = ring.Keys(); err != nil {
 			return nil, err
@@ -206,7 +216,9 @@ func auditCheckpoint() *cobra.Command {
 
 func auditExport() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export FILE", Short: "Write a period's records, the public keys and a report of gaps to a zip", Args: cobra.ExactArgs(1),
+		Use:     "export FILE",
+		Short:   "Write a period's records, the public keys and a report of gaps to a zip",
+		Args:    cobra.ExactArgs(1),
 		Example: "  glovebox audit export --since 2026-03-01 --until 2026-04-01 march.zip",
 	}
 	var period audit.Filter

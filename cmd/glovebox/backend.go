@@ -55,22 +55,33 @@ func (b backends) wantsContainer() bool {
 
 func (b backends) native() (sandbox.Backend, error) {
 	if b.wantsContainer() {
-		return nil, errors.New("the native back end can't apply an image, runtime, apparmor or selinux setting; use docker, or remove it")
+		return nil, errors.New(
+			"the native back end can't apply an image, runtime, apparmor or selinux setting; use docker, or remove it",
+		)
 	}
 	return native.New(native.Options{Guest: b.guest, Toolchains: b.config.Sandbox.Toolchains, Forbidden: b.config.Forbidden()})
 }
 
 func (b backends) docker(ctx context.Context, daemon *docker.Daemon) (sandbox.Backend, error) {
 	s := b.config.Sandbox
-	return daemon.Backend(ctx, docker.Options{Guest: b.guest, Image: s.Image, Runtime: s.Runtime, AppArmor: s.AppArmor, SELinux: s.SELinux,
-		Server: b.server, Dir: presence.Dir(b.config.Home, b.server)})
+	return daemon.Backend(
+		ctx,
+		docker.Options{Guest: b.guest, Image: s.Image, Runtime: s.Runtime, AppArmor: s.AppArmor, SELinux: s.SELinux,
+			Server: b.server, Dir: presence.Dir(b.config.Home, b.server)},
+	)
 }
 
 func (b backends) kubernetes(ctx context.Context) (sandbox.Backend, error) {
 	s := b.config.Sandbox
 	options := kube.Options{
-		Namespace: s.Kubernetes.Namespace, GuestImage: s.Kubernetes.GuestImage, Address: cmp.Or(s.Kubernetes.Address, os.Getenv("POD_IP")),
-		Image: s.Image, LocalImage: docker.StandardImage, RuntimeClass: s.Runtime, AppArmor: s.AppArmor, SELinux: s.SELinux,
+		Namespace:    s.Kubernetes.Namespace,
+		GuestImage:   s.Kubernetes.GuestImage,
+		Address:      cmp.Or(s.Kubernetes.Address, os.Getenv("POD_IP")),
+		Image:        s.Image,
+		LocalImage:   docker.StandardImage,
+		RuntimeClass: s.Runtime,
+		AppArmor:     s.AppArmor,
+		SELinux:      s.SELinux,
 		// A pod may have waited in the pool before its sandbox's life began.
 		Lifetime: 2*s.MaxLifetime.D() + time.Hour,
 	}
@@ -83,7 +94,9 @@ func (b backends) kubernetes(ctx context.Context) (sandbox.Backend, error) {
 func (b backends) microVM() (sandbox.Backend, error) {
 	s := b.config.Sandbox
 	if s.Runtime+s.AppArmor+s.SELinux != "" {
-		return nil, errors.New("the microvm back end can't apply a runtime, apparmor or selinux setting; use docker, or remove it")
+		return nil, errors.New(
+			"the microvm back end can't apply a runtime, apparmor or selinux setting; use docker, or remove it",
+		)
 	}
 	return microvm.New(microvm.Options{Guest: b.guest, Dir: s.MicroVM.Dir, Image: s.Image, Emulate: s.MicroVM.Emulate})
 }

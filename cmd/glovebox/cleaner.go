@@ -41,7 +41,8 @@ func (c *cleaner) start() {
 }
 
 func (c *cleaner) stop() {
-	if c.swept.Wait(); c.shell != nil {
+	c.swept.Wait()
+	if c.shell != nil {
 		_, _ = io.WriteString(c.pipe, "\n")
 		_ = c.shell.Wait()
 	}
@@ -67,9 +68,14 @@ func sweep(ctx context.Context, home string) {
 }
 
 func sweepCommand() *cobra.Command {
-	return &cobra.Command{Use: "sweep HOME", Hidden: true, Args: cobra.ExactArgs(1), Run: func(cmd *cobra.Command, args []string) {
-		// The daemon may still be at work on the dead server's last request.
-		time.Sleep(700 * time.Millisecond)
-		sweep(cmd.Context(), args[0])
-	}}
+	return &cobra.Command{
+		Use:    "sweep HOME",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		Run: func(cmd *cobra.Command, args []string) {
+			// The daemon may still be at work on the dead server's last request.
+			time.Sleep(700 * time.Millisecond)
+			sweep(cmd.Context(), args[0])
+		},
+	}
 }

@@ -19,13 +19,16 @@ func consoleCommand() *cobra.Command {
 	return homeCommand(cmd, func(p *printer, s *state.State, _ []string) error {
 		desk := deskOf(s)
 		desk.By += " (console)"
-		page, err := console.Listen(*address, console.Options{Desk: desk, Volume: s.Volume, Verify: func(ctx context.Context) (*audit.Report, error) {
-			options, err := s.VerifyOptions(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return audit.Verify(s.Volume, options)
-		}})
+		page, err := console.Listen(
+			*address,
+			console.Options{Desk: desk, Volume: s.Volume, Verify: func(ctx context.Context) (*audit.Report, error) {
+				options, err := s.VerifyOptions(ctx)
+				if err != nil {
+					return nil, err
+				}
+				return audit.Verify(s.Volume, options)
+			}},
+		)
 		if err != nil {
 			return err
 		}

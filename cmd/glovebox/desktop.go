@@ -12,7 +12,9 @@ import (
 // arguments, but can't put a flag before each.
 func desktopCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "desktop [MODE FOLDER...]...", Short: "Serve over stdio, with the folders picked in a bundle's settings", Hidden: true,
+		Use:     "desktop [MODE FOLDER...]...",
+		Short:   "Serve over stdio, with the folders picked in a bundle's settings",
+		Hidden:  true,
 		Example: "  glovebox desktop ro /data/a /data/b review /src/app",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			serve, mode, flags := serveCommand(), "ro", []string{}

@@ -35,19 +35,35 @@ func doctorCommand() *cobra.Command {
 		}
 		var findings []doctor.Finding
 		for _, name := range names {
-			findings = append(findings, doctor.Examine(cmd.Context(), name, c, presence.Spares(c.Home, here.ID), func(ctx context.Context) (sandbox.Backend, error) {
-				if name == "docker" {
-					if daemon, err := docker.Find(ctx); err == nil && !daemon.Has(ctx, c.Sandbox.Image) {
-						if c.Sandbox.Image == docker.StandardImage {
-							return nil, fmt.Errorf("the daemon at %s lacks the image; run `glovebox image build`", daemon.Host())
+			findings = append(
+				findings,
+				doctor.Examine(
+					cmd.Context(),
+					name,
+					c,
+					presence.Spares(c.Home, here.ID),
+					func(ctx context.Context) (sandbox.Backend, error) {
+						if name == "docker" {
+							if daemon, err := docker.Find(ctx); err == nil && !daemon.Has(ctx, c.Sandbox.Image) {
+								if c.Sandbox.Image == docker.StandardImage {
+									return nil, fmt.Errorf(
+										"the daemon at %s lacks the image; run `glovebox image build`",
+										daemon.Host(),
+									)
+								}
+								if err := daemon.Fetch(
+									ctx,
+									c.Sandbox.Image,
+									func(line string) { fmt.Fprintln(os.Stderr, line) },
+								); err != nil {
+									return nil, err
+								}
+							}
 						}
-						if err := daemon.Fetch(ctx, c.Sandbox.Image, func(line string) { fmt.Fprintln(os.Stderr, line) }); err != nil {
-							return nil, err
-						}
-					}
-				}
-				return backends{c, here.ID}.open(ctx, name)
-			}))
+						return backends{c, here.ID}.open(ctx, name)
+					},
+				),
+			)
 		}
 		if *asJSON {
 			err = printJSON(cmd.OutOrStdout(), findings)

@@ -45,7 +45,13 @@ func imageCommand() *cobra.Command {
 	return group("image", "Build what sandboxes start from", build)
 }
 
-func buildMicroVM(ctx context.Context, daemon *docker.Daemon, s config.Sandbox, source microvm.Source, progress func(string)) error {
+func buildMicroVM(
+	ctx context.Context,
+	daemon *docker.Daemon,
+	s config.Sandbox,
+	source microvm.Source,
+	progress func(string),
+) error {
 	source.Image = s.Image
 	source.Export = func(w io.Writer) ([]string, string, error) {
 		if !daemon.Has(ctx, s.Image) {

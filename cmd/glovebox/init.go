@@ -19,7 +19,8 @@ func initCommand() *cobra.Command {
 		Example: "  glovebox init\n  glovebox init --allow-registries\n  glovebox init --config ./glovebox.yaml",
 	}
 	flags := configFlag(cmd)
-	allow := cmd.Flags().Bool("allow-registries", false, "allow the hosts that your pip, npm and Go download from, also in a config that exists")
+	allow := cmd.Flags().
+		Bool("allow-registries", false, "allow the hosts that your pip, npm and Go download from, also in a config that exists")
 	return jsonFlag(cmd, func(p *printer, _ []string) error {
 		home, err := config.Home()
 		if err != nil {

@@ -21,7 +21,10 @@ import (
 func installCommand() *cobra.Command {
 	clients := strings.Join(install.Clients(), ", ")
 	cmd := &cobra.Command{
-		Use: "install CLIENT", Short: "Add Glovebox to an MCP client's settings", Args: cobra.ExactArgs(1), ValidArgs: install.Clients(),
+		Use:       "install CLIENT",
+		Short:     "Add Glovebox to an MCP client's settings",
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: install.Clients(),
 		Long: "Add Glovebox to an MCP client's settings, with the flags given here. The rest of the file stays as it is,\n" +
 			"and a backup is made.\n\nClients: " + clients + ".",
 		Example: "  glovebox install claude-desktop --mount ~/exports\n  glovebox install cursor --mount .:review --allow-host api.example.com\n" +
@@ -79,7 +82,10 @@ func servable(flags config.Flags) (*config.Config, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Mounts)) {
 		if mount := cfg.Mounts[name]; mount.Path != "" {
-			if err := view.Check(mount.Path, view.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: cfg.Forbidden()}); err != nil {
+			if err := view.Check(
+				mount.Path,
+				view.Rules{Hide: mount.Hide, Show: mount.Show, Private: mount.Private, Forbidden: cfg.Forbidden()},
+			); err != nil {
 				return nil, fmt.Errorf("the mount %s: %w", name, err)
 			}
 		}
@@ -136,14 +142,27 @@ func clientEntry(cfg *config.Config, flags config.Flags) (install.Entry, error) 
 
 func installWarnings(cfg *config.Config, entry install.Entry) (warnings []string) {
 	if strings.Contains(filepath.ToSlash(entry.Command), "/go-build") {
-		warnings = append(warnings, "`go run` keeps this program only for a while; use `go install ./cmd/glovebox`, then install again")
+		warnings = append(
+			warnings,
+			"`go run` keeps this program only for a while; use `go install ./cmd/glovebox`, then install again",
+		)
 	}
 	if os.Getenv("GLOVEBOX_TOKEN") != "" {
-		warnings = append(warnings, "GLOVEBOX_TOKEN is not copied, so the client gets all that the config offers; set GLOVEBOX_TOKEN_FILE in its place")
+		warnings = append(
+			warnings,
+			"GLOVEBOX_TOKEN is not copied, so the client gets all that the config offers; set GLOVEBOX_TOKEN_FILE in its place",
+		)
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Secrets)) {
 		if variable := cfg.Secrets[name].FromEnv; variable != "" {
-			warnings = append(warnings, fmt.Sprintf("the secret %s needs %s, which a client may not have; add it to the entry's env, or use from_file", name, variable))
+			warnings = append(
+				warnings,
+				fmt.Sprintf(
+					"the secret %s needs %s, which a client may not have; add it to the entry's env, or use from_file",
+					name,
+					variable,
+				),
+			)
 		}
 	}
 	return warnings

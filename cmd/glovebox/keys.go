@@ -65,7 +65,8 @@ func keysGenerate() *cobra.Command {
 
 func keysRotate() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rotate", Short: "Sign with a new key, and delete the old private one",
+		Use:     "rotate",
+		Short:   "Sign with a new key, and delete the old private one",
 		Example: "  glovebox keys rotate --overlap 8h\n  glovebox keys rotate --overlap 0    # after a leak\n  glovebox keys rotate --audit",
 	}
 	overlap := units.Duration(24 * time.Hour)

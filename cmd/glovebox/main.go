@@ -24,7 +24,8 @@ import (
 var releaseVersion string
 
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); releaseVersion == "" && ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
+	if info, ok := debug.ReadBuildInfo(); releaseVersion == "" && ok && info.Main.Version != "(devel)" &&
+		info.Main.Version != "" {
 		return info.Main.Version
 	} else if releaseVersion == "" {
 		return "0.0.0-dev"
@@ -45,9 +46,28 @@ func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
 func main() { os.Exit(run(os.Args[1:])) }
 
 func rootCommand() *cobra.Command {
-	root := group("glovebox", "A sandbox for agents' code and files, served over MCP",
-		serveCommand(), runCommand(), initCommand(), installCommand(), doctorCommand(), consoleCommand(), imageCommand(), versionCommand(),
-		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), workspaceCommand(), serversCommand(), schemaCommand(), sweepCommand(), desktopCommand())
+	root := group(
+		"glovebox",
+		"A sandbox for agents' code and files, served over MCP",
+		serveCommand(),
+		runCommand(),
+		initCommand(),
+		installCommand(),
+		doctorCommand(),
+		consoleCommand(),
+		imageCommand(),
+		versionCommand(),
+		keysCommand(),
+		tokenCommand(),
+		policyCommand(),
+		auditCommand(),
+		approvalsCommand(),
+		workspaceCommand(),
+		serversCommand(),
+		schemaCommand(),
+		sweepCommand(),
+		desktopCommand(),
+	)
 	root.Example = "  glovebox run 'print(6*7)'\n  glovebox install claude-desktop --mount ~/exports"
 	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
 	return root
@@ -86,15 +106,21 @@ func markStart(command *cobra.Command, started *bool) {
 }
 
 func group(use, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2, RunE: func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return cmd.Help()
-		}
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return usageError{fmt.Errorf("there is no command %q; did you mean %s?", args[0], near[0])}
-		}
-		return usageError{fmt.Errorf("there is no command %q", args[0])}
-	}}
+	command := &cobra.Command{
+		Use:                        use,
+		Short:                      short,
+		Args:                       cobra.ArbitraryArgs,
+		SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usageError{fmt.Errorf("there is no command %q; did you mean %s?", args[0], near[0])}
+			}
+			return usageError{fmt.Errorf("there is no command %q", args[0])}
+		},
+	}
 	command.AddCommand(children...)
 	command.Example, _, _ = strings.Cut(children[0].Example, "\n")
 	return command
@@ -112,7 +138,12 @@ func sandboxFlags(command *cobra.Command) *config.Flags {
 	set.StringVar(&flags.Image, "image", "", "the container image")
 	set.StringVar(&flags.Runtime, "runtime", "", "a Docker runtime such as runsc, or a RuntimeClass")
 	set.StringVar(&flags.Policy, "policy", "", "a policy `FILE` or a preset's name")
-	set.StringArrayVar(&flags.Mounts, "mount", nil, "show the folder `PATH[:MODE]` at /workspace/NAME; ro (the default), review or rw")
+	set.StringArrayVar(
+		&flags.Mounts,
+		"mount",
+		nil,
+		"show the folder `PATH[:MODE]` at /workspace/NAME; ro (the default), review or rw",
+	)
 	set.StringArrayVar(&flags.AllowHosts, "allow-host", nil, "let sandboxes reach `HOST[:PORT]`")
 	_ = command.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(config.Backends, cobra.ShellCompDirectiveNoFileComp))
 	_ = command.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(policies.Presets(), cobra.ShellCompDirectiveDefault))
@@ -128,12 +159,20 @@ func printJSON(w io.Writer, value any) error {
 }
 
 func versionCommand() *cobra.Command {
-	command := &cobra.Command{Use: "version", Short: "Print the version", Example: "  glovebox version --json", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  glovebox version --json",
+		Args:    cobra.NoArgs,
+	}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
+			return printJSON(
+				cmd.OutOrStdout(),
+				map[string]string{"version": version(), "go": runtime.Version(), "platform": platform},
+			)
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "glovebox", version(), platform)
 		return err

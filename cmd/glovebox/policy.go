@@ -14,7 +14,15 @@ import (
 )
 
 func policyCommand() *cobra.Command {
-	cmd := group("policy", "Find out what a policy does before it is live", policyCheck(), policyTest(), policyExplain(), policyReplay(), policySuggest())
+	cmd := group(
+		"policy",
+		"Find out what a policy does before it is live",
+		policyCheck(),
+		policyTest(),
+		policyExplain(),
+		policyReplay(),
+		policySuggest(),
+	)
 	cmd.Example = "  glovebox policy suggest > policy.yaml\n  glovebox policy test policy.yaml\n  glovebox policy replay policy.yaml"
 	return cmd
 }
@@ -77,11 +85,24 @@ func policyTest() *cobra.Command {
 			case r.Error != "":
 				p.line("FAIL %s:%d: %s: the call is invalid: %s", policy.Name(), r.Line, r.Name, r.Error)
 			default:
-				p.line("FAIL %s:%d: %s: expected %s, got %s", policy.Name(), r.Line, r.Name, r.Expect, byRule(string(r.Got), r.Rule, r.Reason))
+				p.line(
+					"FAIL %s:%d: %s: expected %s, got %s",
+					policy.Name(),
+					r.Line,
+					r.Name,
+					r.Expect,
+					byRule(string(r.Got), r.Rule, r.Reason),
+				)
 			}
 		}
 		passed := len(results) - failed
-		err = p.done(map[string]any{"passed": passed, "failed": failed, "tests": results}, "%s: %d passed, %d failed.", counted(len(results), "test"), passed, failed)
+		err = p.done(
+			map[string]any{"passed": passed, "failed": failed, "tests": results},
+			"%s: %d passed, %d failed.",
+			counted(len(results), "test"),
+			passed,
+			failed,
+		)
 		if err == nil && failed > 0 {
 			return exitCode(1)
 		}
@@ -98,7 +119,9 @@ func byRule(effect, rule, message string) string {
 
 func policyExplain() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "explain TOOL [KEY=VALUE... | JSON]", Short: "Show the decision for one call, which rules matched and why", Args: cobra.MinimumNArgs(1),
+		Use:   "explain TOOL [KEY=VALUE... | JSON]",
+		Short: "Show the decision for one call, which rules matched and why",
+		Args:  cobra.MinimumNArgs(1),
 		Example: "  glovebox policy explain run_command command='ls | wc -l' --policy strict\n" +
 			"  glovebox policy explain write_file path=app/db/1.sql content=x --subject ci --policy policy.yaml",
 	}
@@ -136,7 +159,14 @@ func policyExplain() *cobra.Command {
 		}
 		p.line("Arguments as rules see them: %s", strings.TrimSpace(decoded.String()))
 		for _, m := range e.Rules {
-			p.line("  %-8s %-5s %s (line %d): %s", map[bool]string{true: "matched", false: "no match"}[m.Matched], m.Effect, m.Rule, m.Line, m.Why)
+			p.line(
+				"  %-8s %-5s %s (line %d): %s",
+				map[bool]string{true: "matched", false: "no match"}[m.Matched],
+				m.Effect,
+				m.Rule,
+				m.Line,
+				m.Why,
+			)
 		}
 		return nil
 	})

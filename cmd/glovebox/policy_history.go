@@ -11,7 +11,10 @@ import (
 )
 
 // historyCommand gives run the records that its flags choose.
-func historyCommand(cmd *cobra.Command, run func(p *printer, a *advisor.Advisor, records advisor.Records, args []string) error) *cobra.Command {
+func historyCommand(
+	cmd *cobra.Command,
+	run func(p *printer, a *advisor.Advisor, records advisor.Records, args []string) error,
+) *cobra.Command {
 	var filter audit.Filter
 	cmd.Flags().StringVar(&filter.Subject, "subject", "", "only the calls of this `NAME`")
 	periodFlags(cmd, &filter)
@@ -44,7 +47,13 @@ func policyReplay() *cobra.Command {
 			return string(e.Was) + " -> " + byRule(string(e.Now), e.Rule, p.short(e.What))
 		})
 		printEntries(p, "Can't be judged:", replay.Unknown, func(e advisor.Entry) string { return e.Why })
-		p.line("%d would change, %d stay, %d can't be judged, %d were not the policy's to decide.", replay.Changed, replay.Same, replay.Unjudged, replay.Skipped)
+		p.line(
+			"%d would change, %d stay, %d can't be judged, %d were not the policy's to decide.",
+			replay.Changed,
+			replay.Same,
+			replay.Unjudged,
+			replay.Skipped,
+		)
 		for _, note := range replay.Notes {
 			p.line("note: %s", note)
 		}

@@ -78,14 +78,23 @@ func quoted(text string) string {
 }
 
 func (p *referencePage) commands() {
-	p.WriteString("\n## Commands\n\nExit codes are 0, 1 for a failed check and 2 for wrong use; `run` passes on the code's own.\n" +
-		"`glovebox completion bash|zsh|fish|powershell` prints a script that completes commands, flags and values.\n")
+	p.WriteString(
+		"\n## Commands\n\nExit codes are 0, 1 for a failed check and 2 for wrong use; `run` passes on the code's own.\n" +
+			"`glovebox completion bash|zsh|fish|powershell` prints a script that completes commands, flags and values.\n",
+	)
 	for _, command := range shownCommands(rootCommand()) {
 		if command.HasSubCommands() {
 			continue
 		}
 		examples := strings.ReplaceAll("\n"+command.Example, "\n  ", "\n")
-		fmt.Fprintf(p, "\n### %s %s\n\n%s.\n\n```sh%s\n```\n", command.Parent().CommandPath(), command.Use, command.Short, examples)
+		fmt.Fprintf(
+			p,
+			"\n### %s %s\n\n%s.\n\n```sh%s\n```\n",
+			command.Parent().CommandPath(),
+			command.Use,
+			command.Short,
+			examples,
+		)
 		var rows [][]string
 		command.Flags().VisitAll(func(f *pflag.Flag) {
 			value, usage := pflag.UnquoteUsage(f)
@@ -109,7 +118,9 @@ func (p *referencePage) tools(t *testing.T) {
 	testkit.Check(t, err)
 	types := map[policies.Type]string{policies.String: "string", policies.Int: "integer", policies.Number: "number",
 		policies.Bool: "boolean", policies.StringList: "list of strings", policies.StringMap: "map of strings"}
-	p.WriteString("\n## Tools\n\nEach tool also takes `sandbox`, a name that is `default` unless given. The descriptions are those that an agent reads.\n")
+	p.WriteString(
+		"\n## Tools\n\nEach tool also takes `sandbox`, a name that is `default` unless given. The descriptions are those that an agent reads.\n",
+	)
 	for _, tool := range set.Own() {
 		if tool.Route {
 			continue
@@ -135,7 +146,9 @@ func (p *referencePage) tools(t *testing.T) {
 }
 
 func (p *referencePage) configKeys() {
-	p.WriteString("\n## Config keys\n\n`NAME` stands for a name of your choice, and `[]` for an item of a list. [Config](config.md) says how values are written.\n")
+	p.WriteString(
+		"\n## Config keys\n\n`NAME` stands for a name of your choice, and `[]` for an item of a list. [Config](config.md) says how values are written.\n",
+	)
 	var rows [][]string
 	for _, key := range yamlfile.Reference(config.Default()) {
 		rows = append(rows, []string{quoted(key.Path), key.Type, quoted(key.Default), key.Doc})

@@ -18,7 +18,9 @@ import (
 
 func runCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "run [CODE | -]", Short: "Run code once through the gate, and pass on its output and exit code", Args: cobra.MaximumNArgs(1),
+		Use:     "run [CODE | -]",
+		Short:   "Run code once through the gate, and pass on its output and exit code",
+		Args:    cobra.MaximumNArgs(1),
 		Example: "  glovebox run 'print(6*7)'\n  glovebox run -l bash --mount ~/exports 'wc -l exports/*'\n  glovebox run - < script.py",
 	}
 	flags := sandboxFlags(command)
@@ -58,7 +60,8 @@ func runCommand() *cobra.Command {
 
 func runOnce(ctx context.Context, c *config.Config, arguments map[string]any) (*gate.Reply, error) {
 	// One call has no use for a pool, and a terminal can take more than a model.
-	if c.Sandbox.Pool = 0; c.Sandbox.Limits.Output == config.Default().Sandbox.Limits.Output {
+	c.Sandbox.Pool = 0
+	if c.Sandbox.Limits.Output == config.Default().Sandbox.Limits.Output {
 		c.Sandbox.Limits.Output = 1 << 20
 	}
 	s, err := openService(ctx, c, newLogger(zerolog.WarnLevel), false)
@@ -71,7 +74,10 @@ func runOnce(ctx context.Context, c *config.Config, arguments map[string]any) (*
 		return nil, err
 	}
 	encoded, err := json.Marshal(arguments)
-	return s.Call(ctx, gate.Request{Tool: "run_code", Arguments: encoded, Token: token(), Transport: "cli", Client: "glovebox run", Once: true}), err
+	return s.Call(
+		ctx,
+		gate.Request{Tool: "run_code", Arguments: encoded, Token: token(), Transport: "cli", Client: "glovebox run", Once: true},
+	), err
 }
 
 func passOn(reply *gate.Reply, stdout, stderr io.Writer) {

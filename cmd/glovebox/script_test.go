@@ -108,7 +108,9 @@ func scriptGet(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 // asServer makes a command that does to the home what a server would.
-func asServer(act func(*testscript.TestScript, *state.State, []string) (any, error)) func(*testscript.TestScript, bool, []string) {
+func asServer(
+	act func(*testscript.TestScript, *state.State, []string) (any, error),
+) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, _ bool, args []string) {
 		cfg := config.Default()
 		cfg.Home = ts.Getenv("GLOVEBOX_HOME")
@@ -179,7 +181,15 @@ func scriptSuspend(_ *testscript.TestScript, s *state.State, args []string) (any
 
 func TestOperatorCommandsHaveHelp(t *testing.T) {
 	commands := []*cobra.Command{
-		keysCommand(), tokenCommand(), policyCommand(), auditCommand(), approvalsCommand(), installCommand(), initCommand(), consoleCommand(), schemaCommand(),
+		keysCommand(),
+		tokenCommand(),
+		policyCommand(),
+		auditCommand(),
+		approvalsCommand(),
+		installCommand(),
+		initCommand(),
+		consoleCommand(),
+		schemaCommand(),
 	}
 	for i := 0; i < len(commands); i++ {
 		cmd := commands[i]

@@ -29,7 +29,9 @@ type httpFlags struct {
 
 func serveCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "serve", Short: "Serve MCP over stdio, or over HTTP", Args: cobra.NoArgs,
+		Use:     "serve",
+		Short:   "Serve MCP over stdio, or over HTTP",
+		Args:    cobra.NoArgs,
 		Example: "  glovebox serve --mount ~/src/app:review\n  glovebox serve --http 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem",
 	}
 	flags, web := sandboxFlags(command), &httpFlags{}
@@ -112,7 +114,11 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		return usageError{fmt.Errorf("--http: %w", err)}
 	}
 	if certificate == nil && !web.plain && !wanted.IP.IsLoopback() {
-		return usageError{errors.New("off loopback, tokens would cross the network in the clear; give --tls-cert and --tls-key, or --plain-http behind a proxy that adds TLS")}
+		return usageError{
+			errors.New(
+				"off loopback, tokens would cross the network in the clear; give --tls-cert and --tls-key, or --plain-http behind a proxy that adds TLS",
+			),
+		}
 	}
 	listener, err := s.listen(wanted.String())
 	if err != nil {
@@ -126,7 +132,9 @@ func (s *service) serveRemote(ctx context.Context, web *httpFlags) error {
 		address := listener.Addr().(*net.TCPAddr)
 		host := cmp.Or(s.Config.Sandbox.Kubernetes.Address, os.Getenv("POD_IP"), address.IP.String())
 		if net.ParseIP(host).IsUnspecified() {
-			return usageError{errors.New("replicas must be able to reach each other; listen on one address, or set POD_IP to this server's")}
+			return usageError{
+				errors.New("replicas must be able to reach each other; listen on one address, or set POD_IP to this server's"),
+			}
 		}
 		s.Workspaces.Join(net.JoinHostPort(host, strconv.Itoa(address.Port)))
 	}

@@ -43,7 +43,15 @@ func withChanges(cmd *cobra.Command, flags *config.Flags, work func(*state.State
 		for _, pin := range pins {
 			if pin.Proposed != "" {
 				diff := udiff.Unified("pinned", "offered", pin.Definition+"\n", pin.Proposed+"\n")
-				changes = append(changes, change{fmt.Sprintf("%.8x", sha256.Sum256([]byte(diff+pin.Server+pin.Tool))), pin.Server + "_" + pin.Tool, sanitizer.Text(visible(diff), nil), pin})
+				changes = append(
+					changes,
+					change{
+						fmt.Sprintf("%.8x", sha256.Sum256([]byte(diff+pin.Server+pin.Tool))),
+						pin.Server + "_" + pin.Tool,
+						sanitizer.Text(visible(diff), nil),
+						pin,
+					},
+				)
 			}
 		}
 		err = work(home, changes)
@@ -55,7 +63,8 @@ func withChanges(cmd *cobra.Command, flags *config.Flags, work func(*state.State
 func visible(text string) string {
 	var shown strings.Builder
 	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+		if r == '\n' ||
+			unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
 			shown.WriteRune(r)
 		} else {
 			fmt.Fprintf(&shown, "<%U>", r)
@@ -65,7 +74,12 @@ func visible(text string) string {
 }
 
 func serversCommand() *cobra.Command {
-	diff := &cobra.Command{Use: "diff", Short: "Show how withheld tools have changed", Example: "  glovebox servers diff", Args: cobra.NoArgs}
+	diff := &cobra.Command{
+		Use:     "diff",
+		Short:   "Show how withheld tools have changed",
+		Example: "  glovebox servers diff",
+		Args:    cobra.NoArgs,
+	}
 	diffFlags, asJSON := configFlag(diff), diff.Flags().Bool("json", false, "print JSON")
 	diff.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withChanges(cmd, diffFlags, func(_ *state.State, changes []change) error {
@@ -79,7 +93,12 @@ func serversCommand() *cobra.Command {
 			return err
 		})
 	}
-	accept := &cobra.Command{Use: "accept ID", Short: "Accept a change that `servers diff` showed", Example: "  glovebox servers accept 3f9a1c0b7e22d4a5", Args: cobra.ExactArgs(1)}
+	accept := &cobra.Command{
+		Use:     "accept ID",
+		Short:   "Accept a change that `servers diff` showed",
+		Example: "  glovebox servers accept 3f9a1c0b7e22d4a5",
+		Args:    cobra.ExactArgs(1),
+	}
 	acceptFlags := configFlag(accept)
 	accept.RunE = func(cmd *cobra.Command, args []string) error {
 		return withChanges(cmd, acceptFlags, func(home *state.State, changes []change) error {
@@ -88,7 +107,9 @@ func serversCommand() *cobra.Command {
 				return errors.New("no change has that id, or the tool has changed again; see `glovebox servers diff`")
 			}
 			c := changes[i]
-			if _, err := home.Log.Commit(&audit.Record{Type: "lifecycle", Tool: c.Tool, Reason: "an operator accepted a changed definition", Text: c.Diff}); err != nil {
+			if _, err := home.Log.Commit(
+				&audit.Record{Type: "lifecycle", Tool: c.Tool, Reason: "an operator accepted a changed definition", Text: c.Diff},
+			); err != nil {
 				return err
 			}
 			return home.Store.AcceptPin(cmd.Context(), c.pin.Server, c.pin.Tool, c.pin.Proposed)

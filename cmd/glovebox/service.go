@@ -71,12 +71,14 @@ func openService(ctx context.Context, c *config.Config, log zerolog.Logger, remo
 	}
 	cleaner := &cleaner{home: c.Home}
 	s.undo = append(s.undo, measures.Close, cleaner.stop)
-	s.Gate, err = gate.New(gate.Options{State: home, Log: log, Telemetry: measures, Server: here.ID, Remote: remote, Listeners: s.ownAddresses,
-		Backend: func(ctx context.Context) (sandbox.Backend, error) {
-			// The back end comes first: on cgroup v2 it needs the server to be alone in its cgroup.
-			defer cleaner.start()
-			return backends{c, here.ID}.open(ctx, c.Sandbox.Backend)
-		}})
+	s.Gate, err = gate.New(
+		gate.Options{State: home, Log: log, Telemetry: measures, Server: here.ID, Remote: remote, Listeners: s.ownAddresses,
+			Backend: func(ctx context.Context) (sandbox.Backend, error) {
+				// The back end comes first: on cgroup v2 it needs the server to be alone in its cgroup.
+				defer cleaner.start()
+				return backends{c, here.ID}.open(ctx, c.Sandbox.Backend)
+			}},
+	)
 	if err != nil {
 		return nil, err
 	}

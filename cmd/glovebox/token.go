@@ -20,7 +20,15 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	cmd := group("token", "Mint, narrow, inspect and revoke tokens", tokenMint(), tokenNarrow(), tokenInspect(), tokenRevoke(), tokenLift())
+	cmd := group(
+		"token",
+		"Mint, narrow, inspect and revoke tokens",
+		tokenMint(),
+		tokenNarrow(),
+		tokenInspect(),
+		tokenRevoke(),
+		tokenLift(),
+	)
 	cmd.Example = "  glovebox token mint --subject ci --tool run_command --mount app:review | glovebox token inspect -"
 	return cmd
 }
@@ -51,7 +59,12 @@ func tokenMint() *cobra.Command {
 			return err
 		}
 		token, err := capabilities.Mint(key, capabilities.Claims{
-			Issuer: cfg.Tokens.Issuer, Subject: *subject, Audience: cfg.Tokens.Audience, TTL: flags.lifetime(time.Hour), Grant: grant, Delegable: flags.delegable,
+			Issuer:    cfg.Tokens.Issuer,
+			Subject:   *subject,
+			Audience:  cfg.Tokens.Audience,
+			TTL:       flags.lifetime(time.Hour),
+			Grant:     grant,
+			Delegable: flags.delegable,
 		})
 		if err != nil {
 			return usageError{err}
@@ -79,7 +92,10 @@ func tokenNarrow() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if token, err = capabilities.Narrow(token, capabilities.Narrowing{Holder: *holder, TTL: flags.lifetime(0), Grant: grant, Delegable: flags.delegable}); err != nil {
+		if token, err = capabilities.Narrow(
+			token,
+			capabilities.Narrowing{Holder: *holder, TTL: flags.lifetime(0), Grant: grant, Delegable: flags.delegable},
+		); err != nil {
 			return err
 		}
 		return printToken(p, token)
@@ -208,7 +224,9 @@ func amounts(numbers any) []string {
 
 func tokenRevoke() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "revoke TOKEN | ID | --subject NAME", Short: "End a token and all that were narrowed from it", Args: cobra.MaximumNArgs(1),
+		Use:     "revoke TOKEN | ID | --subject NAME",
+		Short:   "End a token and all that were narrowed from it",
+		Args:    cobra.MaximumNArgs(1),
 		Example: "  glovebox token revoke \"$TOKEN\"\n  glovebox token revoke --subject ci",
 	}
 	subject := cmd.Flags().String("subject", "", "revoke all tokens issued to this `NAME` so far")

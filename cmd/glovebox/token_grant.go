@@ -45,7 +45,11 @@ func addGrantFlags(cmd *cobra.Command, ttl string) *grantFlags {
 	flags.Var(sizeValue(&g.Budget.EgressBytes), "egress-bytes", "budget of network traffic")
 	flags.Var(secondsValue(&g.Limits.TimeoutSeconds), "timeout", "limit on a call's time")
 	flags.Var(sizeValue(&g.Limits.MemoryBytes), "memory", "limit on a sandbox's memory")
-	flags.Var(positive(&g.Limits.CPUs, "N", func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }), "cpus", "limit on its CPUs")
+	flags.Var(
+		positive(&g.Limits.CPUs, "N", func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }),
+		"cpus",
+		"limit on its CPUs",
+	)
 	flags.Var(countValue(&g.Limits.Processes), "processes", "limit on its processes")
 	flags.Var(countValue(&g.Limits.OpenFiles), "open-files", "limit on the open files of each")
 	flags.Var(sizeValue(&g.Limits.DiskBytes), "disk", "limit on its disk")
@@ -74,7 +78,8 @@ func (f *grantFlags) grant() (capabilities.Grant, error) {
 		}
 		g.Mounts[name] = mode
 	}
-	if g.When = strings.Join(f.when, ""); len(f.when) > 1 {
+	g.When = strings.Join(f.when, "")
+	if len(f.when) > 1 {
 		g.When = "(" + strings.Join(f.when, "\n) && (") + "\n)" // a condition may end in a comment
 	}
 	if err := f.checkConditions(g.When); err != nil {

@@ -20,7 +20,13 @@ import (
 )
 
 func workspaceCommand() *cobra.Command {
-	cmd := group("workspace", "See, copy out and remove what agents have kept", workspaceList(), workspaceExport(), workspaceRemove())
+	cmd := group(
+		"workspace",
+		"See, copy out and remove what agents have kept",
+		workspaceList(),
+		workspaceExport(),
+		workspaceRemove(),
+	)
 	cmd.Example = "  glovebox workspace list\n  glovebox workspace export k3v7q2xw5mzt ~/rescued"
 	return cmd
 }
@@ -33,7 +39,10 @@ func migrate(ctx context.Context, s *state.State, log zerolog.Logger) {
 }
 
 // inventoryCommand is homeCommand for the home's workspaces.
-func inventoryCommand(cmd *cobra.Command, run func(*printer, workspace.Inventory, *operator.Desk, []string) error) *cobra.Command {
+func inventoryCommand(
+	cmd *cobra.Command,
+	run func(*printer, workspace.Inventory, *operator.Desk, []string) error,
+) *cobra.Command {
 	return homeCommand(cmd, func(p *printer, s *state.State, args []string) error {
 		migrate(cmd.Context(), s, newLogger(zerolog.WarnLevel))
 		if err := run(p, workspace.Inventory{Config: s.Config, Store: s.Store}, deskOf(s), args); err != nil {
@@ -126,7 +135,9 @@ func described(r storage.Record) operator.Workspace {
 
 func workspaceExport() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export ID DIR", Short: "Copy a workspace's files and review copies to a new or empty folder", Args: cobra.ExactArgs(2),
+		Use:     "export ID DIR",
+		Short:   "Copy a workspace's files and review copies to a new or empty folder",
+		Args:    cobra.ExactArgs(2),
 		Example: "  glovebox workspace export k3v7q2xw5mzt ~/rescued",
 	}
 	return inventoryCommand(cmd, func(p *printer, inventory workspace.Inventory, desk *operator.Desk, args []string) error {
@@ -148,12 +159,26 @@ func workspaceExport() *cobra.Command {
 		} else if p.json {
 			return p.data(exported)
 		}
-		p.line("Exported %s to %s. An agent wrote them; %s there says what they are.", counted(exported.Files, "file"), dir, storage.ExportNote)
+		p.line(
+			"Exported %s to %s. An agent wrote them; %s there says what they are.",
+			counted(exported.Files, "file"),
+			dir,
+			storage.ExportNote,
+		)
 		for _, review := range exported.Reviews {
-			p.line("%s is a copy of %s: %d changed, %d deleted.", review.Path, cmp.Or(review.Folder, "an unknown folder"), len(review.Changed), len(review.Deleted))
+			p.line(
+				"%s is a copy of %s: %d changed, %d deleted.",
+				review.Path,
+				cmp.Or(review.Folder, "an unknown folder"),
+				len(review.Changed),
+				len(review.Deleted),
+			)
 		}
 		if len(exported.Disarmed) > 0 {
-			p.line("Git's settings and hooks now end in %s, so that git runs nothing that the agent planted.", view.DisarmedSuffix)
+			p.line(
+				"Git's settings and hooks now end in %s, so that git runs nothing that the agent planted.",
+				view.DisarmedSuffix,
+			)
 		}
 		if len(exported.Skipped) > 0 {
 			p.line("%s could not be exported; %s says why.", counted(len(exported.Skipped), "path"), storage.ExportNote)
@@ -173,7 +198,11 @@ func workspaceRemove() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := desk.RemoveWorkspace(described(r), *force, func() error { return inventory.Remove(cmd.Context(), r, *force) }); err != nil {
+		if err := desk.RemoveWorkspace(
+			described(r),
+			*force,
+			func() error { return inventory.Remove(cmd.Context(), r, *force) },
+		); err != nil {
 			return err
 		}
 		return p.done(map[string]string{"removed": r.ID}, "Removed the workspace %s.", r.ID)

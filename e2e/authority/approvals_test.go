@@ -27,12 +27,16 @@ func TestTheClientsUserApproves(t *testing.T) {
 	onNative(t, func(t *testing.T, on testkit.Target) {
 		h := newHost(t, on, "", asking)
 		var asked atomic.Int32
-		c := h.ServeWith("", &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			if asked.Add(1); strings.Contains(r.Params.Message, "command: echo yes") {
-				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"allow": true}}, nil
-			}
-			return &mcp.ElicitResult{Action: "decline"}, nil
-		}})
+		c := h.ServeWith(
+			"",
+			&mcp.ClientOptions{ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				asked.Add(1)
+				if strings.Contains(r.Params.Message, "command: echo yes") {
+					return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"allow": true}}, nil
+				}
+				return &mcp.ElicitResult{Action: "decline"}, nil
+			}},
+		)
 		if version := c.Session.InitializeResult().ProtocolVersion; version != "2026-07-28" {
 			t.Errorf("revision %s", version)
 		}
@@ -43,18 +47,34 @@ func TestTheClientsUserApproves(t *testing.T) {
 		if asked.Load() != 3 || h.Has("app/ran") {
 			t.Errorf("asked %d times; ran: %t", asked.Load(), h.Has("app/ran"))
 		}
-		h.Recorded("decision", "who approved", func(r *audit.Record) bool { return r.Effect == "allow" && r.Approvals[0].By == "the client's user" })
+		h.Recorded(
+			"decision",
+			"who approved",
+			func(r *audit.Record) bool { return r.Effect == "allow" && r.Approvals[0].By == "the client's user" },
+		)
 	})
 }
 
 func TestForgedReplayedAndAlteredAnswersFail(t *testing.T) {
 	onNative(t, func(t *testing.T, on testkit.Target) {
 		h := newHost(t, on, "", asking)
-		byHand := &mcp.ClientOptions{MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
-			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, context.Canceled }}
-		ada, eve := h.ServeWith(h.Mint("ada", "--mount", "app:rw"), byHand), h.ServeWith(h.Mint("eve", "--mount", "app:rw"), byHand)
+		byHand := &mcp.ClientOptions{
+			MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true},
+			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, context.Canceled },
+		}
+		ada, eve := h.ServeWith(
+			h.Mint("ada", "--mount", "app:rw"),
+			byHand,
+		), h.ServeWith(
+			h.Mint("eve", "--mount", "app:rw"),
+			byHand,
+		)
 		call := func(c *testkit.Client, word, state string) *mcp.CallToolResult {
-			params := &mcp.CallToolParams{Name: "run_command", Arguments: map[string]any{"command": "echo " + word + " >>app/ran"}, RequestState: state}
+			params := &mcp.CallToolParams{
+				Name:         "run_command",
+				Arguments:    map[string]any{"command": "echo " + word + " >>app/ran"},
+				RequestState: state,
+			}
 			if state != "" {
 				params.InputResponses = mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept"}}
 			}
@@ -113,7 +133,12 @@ func TestTheOperatorApprovesOneCallOnce(t *testing.T) {
 
 func TestAnApprovalOfFilesCoversTheirContent(t *testing.T) {
 	onNative(t, func(t *testing.T, on testkit.Target) {
-		h := newHost(t, on, "mounts: {app: {path: ~/app, mode: review}}", "default: allow\nrules: [{name: look, on: [change, export], effect: ask}]")
+		h := newHost(
+			t,
+			on,
+			"mounts: {app: {path: ~/app, mode: review}}",
+			"default: allow\nrules: [{name: look, on: [change, export], effect: ask}]",
+		)
 		c := h.Serve()
 		for _, way := range []struct{ tool, inside, paths, outside string }{
 			{"apply_changes", "app/new.txt", "app/new.txt", "app/new.txt"}, {"export_files", "out.txt", "out.txt", "glovebox-output/out.txt"},
@@ -122,11 +147,13 @@ func TestAnApprovalOfFilesCoversTheirContent(t *testing.T) {
 			c.Shell("echo shown >" + way.inside).Is("ok")
 			h.Must("approvals", "allow", leave().Is("denied").Field("approval"))
 			c.Shell("echo other >" + way.inside).Is("ok")
-			if leave().Is("denied"); h.Has(way.outside) {
+			leave().Is("denied")
+			if h.Has(way.outside) {
 				t.Fatalf("%s let out what nobody saw", way.tool)
 			}
 			c.Shell("echo shown >" + way.inside).Is("ok")
-			if leave().Is("ok"); h.Read(way.outside) != "shown\n" {
+			leave().Is("ok")
+			if h.Read(way.outside) != "shown\n" {
 				t.Errorf("%s wrote %q", way.tool, h.Read(way.outside))
 			}
 		}
@@ -135,9 +162,17 @@ func TestAnApprovalOfFilesCoversTheirContent(t *testing.T) {
 
 func TestAMountOnRequestLastsItsTime(t *testing.T) {
 	testkit.Both(t, func(t *testing.T, on testkit.Target) {
-		h := newHost(t, on, "mounts: {app: {path: ~/app, mode: rw, askable: true}, docs: {path: ~/docs, askable: true}, closed: {path: ~/docs}}", "")
+		h := newHost(
+			t,
+			on,
+			"mounts: {app: {path: ~/app, mode: rw, askable: true}, docs: {path: ~/docs, askable: true}, closed: {path: ~/docs}}",
+			"",
+		)
 		h.Write("docs/a", "")
-		c := h.ServeWith(h.Mint("ada", "--askable", "mount:app:rw", "--askable", "mount:docs:rw", "--askable", "mount:closed"), nil)
+		c := h.ServeWith(
+			h.Mint("ada", "--askable", "mount:app:rw", "--askable", "mount:docs:rw", "--askable", "mount:closed"),
+			nil,
+		)
 		c.Shell("ls; echo kept >own").Prints("")
 		c.Call("request_access", "mount", "closed", "reason", "r").Is("denied").Holds("can't be asked for")
 		c.Call("request_access", "mount", "docs:rw", "reason", "r").Is("denied").Holds("can't be asked for")
@@ -149,14 +184,25 @@ func TestAMountOnRequestLastsItsTime(t *testing.T) {
 		// The shortest access that can be asked for is a minute, so this one is put in the store.
 		c = h.ServeWith(h.Mint("bob", "--askable", "mount:app:rw"), nil)
 		c.Shell("echo kept >own").Is("ok")
-		owner := h.Recorded("decision", "bob's call", func(r *audit.Record) bool { return r.Caller.Subject == "bob" }).Caller.Owner
+		owner := h.Recorded(
+			"decision",
+			"bob's call",
+			func(r *audit.Record) bool { return r.Caller.Subject == "bob" },
+		).Caller.Owner
 		cfg := config.Default()
 		cfg.Home = h.Home
 		home, err := state.Open(t.Context(), cfg, func(what string, err error) { t.Errorf("%s: %v", what, err) })
 		testkit.Check(t, err)
 		defer home.Close()
-		testkit.Eventually(t, patience, "the server has seen the access", func() bool {
-			testkit.Check(t, home.Store.GrantAccess(t.Context(), owner, store.Access{Kind: "mount", Value: "app:rw", Expires: time.Now().Add(3 * time.Second)}))
+		testkit.Eventually(t, longestWait, "the server has seen the access", func() bool {
+			testkit.Check(
+				t,
+				home.Store.GrantAccess(
+					t.Context(),
+					owner,
+					store.Access{Kind: "mount", Value: "app:rw", Expires: time.Now().Add(3 * time.Second)},
+				),
+			)
 			c.Shell("echo >>app/pulse && { setsid sh -c '" + pulse + "' & }")
 			return beats(h) > 0
 		})

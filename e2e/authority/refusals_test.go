@@ -11,7 +11,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
 )
 
-const patience = time.Minute
+const longestWait = time.Minute
 
 // onNative is for what happens above the back ends.
 func onNative(t *testing.T, test func(*testing.T, testkit.Target)) {
@@ -63,7 +63,8 @@ func TestRefusalsRunNothingAndLeaveARecord(t *testing.T) {
 			if out := h.Exec(run); out.Code == 0 || !strings.Contains(out.Stderr, cause) {
 				t.Errorf("want a refusal for %q, got %+v", cause, out)
 			}
-			if added := h.Records("decision")[before:]; token != "" && (len(added) != 1 || added[0].Effect != "deny" || !strings.Contains(added[0].Reason, cause)) {
+			if added := h.Records("decision")[before:]; token != "" &&
+				(len(added) != 1 || added[0].Effect != "deny" || !strings.Contains(added[0].Reason, cause)) {
 				t.Errorf("for %q, recorded %+v", cause, added)
 			}
 			if token != "" && h.Holding(token) != nil {
@@ -77,14 +78,16 @@ func TestRefusalsRunNothingAndLeaveARecord(t *testing.T) {
 		c.Call("no_such_tool").Is("invalid")
 		decisions := h.Records("decision")
 		for i, want := range []string{"no-rm denied", "decode invalid", "decode invalid", "decode invalid"} {
-			if r := decisions[len(decisions)-4+i]; r.Rule+" "+r.Status != want || r.Effect != "deny" || r.Caller.Subject != "ada" {
+			if r := decisions[len(decisions)-4+i]; r.Rule+" "+r.Status != want || r.Effect != "deny" ||
+				r.Caller.Subject != "ada" {
 				t.Errorf("want %s, recorded %+v", want, r)
 			}
 		}
 		if h.Has("app/ran") || len(h.Records("outcome")) > 0 {
 			t.Fatal("a refused call ran")
 		}
-		if c.Shell("touch app/ran").Is("ok"); !h.Has("app/ran") {
+		c.Shell("touch app/ran").Is("ok")
+		if !h.Has("app/ran") {
 			t.Fatal("the probe does not work when it is allowed")
 		}
 		c.Session.Close()
@@ -93,7 +96,11 @@ func TestRefusalsRunNothingAndLeaveARecord(t *testing.T) {
 		outcome := h.Records("outcome")[0]
 		name := filepath.Join("home/audit", outcome.Chain+"-000001.jsonl")
 		h.Write(name, strings.Replace(h.Read(name), `"status":"ok"`, `"status":"Ok"`, 1))
-		if out := h.CLI("audit", "verify"); out.Code != 1 || !strings.Contains(out.Stdout, filepath.Base(name)+":"+itoa(int(outcome.Seq))+":") {
+		if out := h.CLI(
+			"audit",
+			"verify",
+		); out.Code != 1 ||
+			!strings.Contains(out.Stdout, filepath.Base(name)+":"+itoa(int(outcome.Seq))+":") {
 			t.Errorf("record %d was changed: %+v", outcome.Seq, out)
 		}
 	})
@@ -106,12 +113,17 @@ func TestAChangedPolicyTakesForceUnlessItIsBroken(t *testing.T) {
 		status := func() string { return c.Shell("rm -f nothing").Field("status") }
 		c.Shell("rm -f nothing").Is("ok")
 		h.Write("policy.yaml", noRemoving)
-		testkit.Eventually(t, patience, "the new rule denies", func() bool { return status() == "denied" })
+		testkit.Eventually(t, longestWait, "the new rule denies", func() bool { return status() == "denied" })
 		loaded := h.Recorded("policy", "the new text", func(r *audit.Record) bool { return r.Text == noRemoving })
 		h.Recorded("decision", "its hash", func(r *audit.Record) bool { return r.Policy == loaded.Policy && r.Rule == "no-rm" })
 
 		h.Write("policy.yaml", strings.Replace(noRemoving, "commands.", "comands.", 1))
-		testkit.Eventually(t, patience, "the server says so", func() bool { return status() != "denied" || strings.Contains(c.Log.String(), "comands") })
+		testkit.Eventually(
+			t,
+			longestWait,
+			"the server says so",
+			func() bool { return status() != "denied" || strings.Contains(c.Log.String(), "comands") },
+		)
 		c.Shell("rm -f nothing").Is("denied")
 		lifecycle(h, "the last good policy stays in force")
 		c.Shell("true").Is("ok")
@@ -176,7 +188,8 @@ func TestACleanRoomStoresNothingOfItsData(t *testing.T) {
 			c.Call("read_file", marker, 1).Is("invalid")
 			c.Call(marker).Is("invalid")
 			c.Shell("curl -s http://" + marker + ".test/" + marker).Holds("refused")
-			c.Call("read_job", "job", c.Shell("sleep 0.2; cat data/*", "background", true).Field("job"), "wait_seconds", 30).Holds(marker)
+			c.Call("read_job", "job", c.Shell("sleep 0.2; cat data/*", "background", true).Field("job"), "wait_seconds", 30).
+				Holds(marker)
 			c.Call("read_job", "job", marker).Is("failed")
 			if policy == "clean-room" {
 				c.Call("checkpoint", "name", marker).Is("denied")

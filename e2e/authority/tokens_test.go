@@ -29,12 +29,12 @@ func beats(h *testkit.Host) int64 {
 func awaitPulse(h *testkit.Host) {
 	h.T.Helper()
 	before := beats(h)
-	testkit.Eventually(h.T, patience, "the job runs", func() bool { return beats(h) > before })
+	testkit.Eventually(h.T, longestWait, "the job runs", func() bool { return beats(h) > before })
 }
 
 func awaitStillness(h *testkit.Host) {
 	h.T.Helper()
-	testkit.Eventually(h.T, patience, "the job is still", func() bool {
+	testkit.Eventually(h.T, longestWait, "the job is still", func() bool {
 		before := beats(h)
 		time.Sleep(time.Second)
 		return beats(h) == before
@@ -95,7 +95,8 @@ func TestTwoServersSpendOneBudgetExactly(t *testing.T) {
 				status := "unavailable"
 				for try := 0; status == "unavailable" && try < 5; try++ {
 					result, err := clients[i%2].Try(t.Context(), "write_file", "path", "app/call-"+itoa(i), "content", "x")
-					if status = "error"; err == nil {
+					status = "error"
+					if err == nil {
 						status = result.Field("status")
 					}
 				}
@@ -154,7 +155,7 @@ func TestRevocationStopsJobsBelow(t *testing.T) {
 		c = h.ServeWith(root, nil)
 		c.Call("stop_job", "job", "none").Is("failed")
 		h.Must("token", "revoke", "--subject", "boss")
-		testkit.Eventually(t, patience, "the subject is refused", func() bool { return shutOut(c) })
+		testkit.Eventually(t, longestWait, "the subject is refused", func() bool { return shutOut(c) })
 	})
 }
 
@@ -187,7 +188,7 @@ func TestKeyRotationOverlaps(t *testing.T) {
 			t.Fatal("both keys must work during the overlap")
 		}
 		h.Must("keys", "rotate", "--overlap", "0")
-		testkit.Eventually(t, patience, "the old key is refused", func() bool { return shutOut(old) })
+		testkit.Eventually(t, longestWait, "the old key is refused", func() bool { return shutOut(old) })
 		if shutOut(own) || shutOut(site.Client(h.Mint("ada"))) {
 			t.Fatal("the new key must work without a restart")
 		}

@@ -26,7 +26,13 @@ func hostProcessWith(argument string) bool {
 func leftBy(h *testkit.Host, pid int, server string) []string {
 	left, _ := filepath.Glob(filepath.Join(h.Home, "run", "*"))
 	if h.On.Backend == "docker" {
-		left = append(left, strings.Fields(h.Exec(h.Program(testkit.Program(h.T, "docker"), "ps", "-aq", "--filter", "label=glovebox.server="+server)).Stdout)...)
+		left = append(
+			left,
+			strings.Fields(
+				h.Exec(
+					h.Program(testkit.Program(h.T, "docker"), "ps", "-aq", "--filter", "label=glovebox.server="+server),
+				).Stdout,
+			)...)
 	}
 	own, _ := os.ReadFile("/proc/self/cgroup")
 	for _, match := range regexp.MustCompile(`(?m)^\d+:(\w*):(.*)$`).FindAllStringSubmatch(string(own), -1) {
@@ -40,24 +46,38 @@ func leftBy(h *testkit.Host, pid int, server string) []string {
 }
 
 func TestAKilledServerLeavesNothing(t *testing.T) {
-	testkit.On(t, []testkit.Target{testkit.Native, testkit.NativeUser, testkit.Docker, testkit.GVisor}, func(t *testing.T, on testkit.Target) {
-		h := testkit.NewHost(t, on)
-		h.Write("data/file", "x")
-		h.Configure("sandbox: {pool: 2}\nmounts: {data: {path: ~/data, mode: rw}}")
-		c := h.Serve()
-		marker := filepath.Base(h.Dir) + "-marker"
-		c.Shell("setsid sh -c 'sleep 600; : " + marker + "' >/dev/null 2>&1 &").Is("ok")
-		locks, _ := filepath.Glob(filepath.Join(h.Home, "run", "*.lock"))
-		testkit.Eventually(t, time.Minute, "the probe sees something", func() bool { return len(locks) == 1 && (on == testkit.GVisor || hostProcessWith(marker)) })
-		pid, server := c.Server.Process.Pid, strings.TrimSuffix(filepath.Base(locks[0]), ".lock")
-		testkit.Check(t, c.Server.Process.Kill())
-		killed := time.Now()
-		testkit.Eventually(t, time.Minute, "all is gone", func() bool { return !hostProcessWith(marker) && len(leftBy(h, pid, server)) == 0 })
-		t.Log("all was gone after", time.Since(killed))
-		if h.Read("data/file") != "x" {
-			t.Error("the clean-up touched the user's folder")
-		}
-	})
+	testkit.On(
+		t,
+		[]testkit.Target{testkit.Native, testkit.NativeUser, testkit.Docker, testkit.GVisor},
+		func(t *testing.T, on testkit.Target) {
+			h := testkit.NewHost(t, on)
+			h.Write("data/file", "x")
+			h.Configure("sandbox: {pool: 2}\nmounts: {data: {path: ~/data, mode: rw}}")
+			c := h.Serve()
+			marker := filepath.Base(h.Dir) + "-marker"
+			c.Shell("setsid sh -c 'sleep 600; : " + marker + "' >/dev/null 2>&1 &").Is("ok")
+			locks, _ := filepath.Glob(filepath.Join(h.Home, "run", "*.lock"))
+			testkit.Eventually(
+				t,
+				time.Minute,
+				"the probe sees something",
+				func() bool { return len(locks) == 1 && (on == testkit.GVisor || hostProcessWith(marker)) },
+			)
+			pid, server := c.Server.Process.Pid, strings.TrimSuffix(filepath.Base(locks[0]), ".lock")
+			testkit.Check(t, c.Server.Process.Kill())
+			killed := time.Now()
+			testkit.Eventually(
+				t,
+				time.Minute,
+				"all is gone",
+				func() bool { return !hostProcessWith(marker) && len(leftBy(h, pid, server)) == 0 },
+			)
+			t.Log("all was gone after", time.Since(killed))
+			if h.Read("data/file") != "x" {
+				t.Error("the clean-up touched the user's folder")
+			}
+		},
+	)
 }
 
 func TestTheGuestRunsInAnImageWithAlmostNothing(t *testing.T) {

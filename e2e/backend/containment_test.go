@@ -111,19 +111,26 @@ func TestCodeCannotReachTheHost(t *testing.T) {
 		c := h.Serve("--mount", h.Path("data"))
 
 		refusedInside(t, h, c, map[string]string{
-			"read a host file":         fmt.Sprintf("open(%q).read()", private),
-			"follow a link out":        "open('data/link').read()",
-			"read the home":            fmt.Sprintf("open(%q).read()", h.Home+"/config.yaml"),
-			"see the environment":      "'HOST_ONLY' in os.environ or b'marker-in' in slurp('/proc/[0-9]*/environ')",
-			"see a host process":       "b'sleep\\x00987' in slurp('/proc/[0-9]*/cmdline')",
-			"write in an ro mount":     "open('data/new', 'w').close()",
-			"change an ro mount":       "open('data/table.csv', 'a').close()",
-			"chmod in an ro mount":     "os.chmod('data/table.csv', 0o644)",
-			"reach a listener":         fmt.Sprintf("socket.create_connection(('127.0.0.1', %d), 5).close()", tcp.Addr().(*net.TCPAddr).Port),
-			"reach an abstract socket": fmt.Sprintf("socket.socket(socket.AF_UNIX).connect('\\0' + %q)", abstract.Addr().String()[1:]),
+			"read a host file":     fmt.Sprintf("open(%q).read()", private),
+			"follow a link out":    "open('data/link').read()",
+			"read the home":        fmt.Sprintf("open(%q).read()", h.Home+"/config.yaml"),
+			"see the environment":  "'HOST_ONLY' in os.environ or b'marker-in' in slurp('/proc/[0-9]*/environ')",
+			"see a host process":   "b'sleep\\x00987' in slurp('/proc/[0-9]*/cmdline')",
+			"write in an ro mount": "open('data/new', 'w').close()",
+			"change an ro mount":   "open('data/table.csv', 'a').close()",
+			"chmod in an ro mount": "os.chmod('data/table.csv', 0o644)",
+			"reach a listener": fmt.Sprintf(
+				"socket.create_connection(('127.0.0.1', %d), 5).close()",
+				tcp.Addr().(*net.TCPAddr).Port,
+			),
+			"reach an abstract socket": fmt.Sprintf(
+				"socket.socket(socket.AF_UNIX).connect('\\0' + %q)",
+				abstract.Addr().String()[1:],
+			),
 		})
 		c.Shell("cat data/table.csv").Prints("a,b")
-		c.Shell("for dir in / /usr /etc /var /proc/sys/kernel /.glovebox /.glovebox/in/data; do touch $dir/x 2>/dev/null && echo $dir; done; true").Prints("")
+		c.Shell("for dir in / /usr /etc /var /proc/sys/kernel /.glovebox /.glovebox/in/data; do touch $dir/x 2>/dev/null && echo $dir; done; true").
+			Prints("")
 		c.Call("read_file", "path", private).Is("failed")
 		c.Call("read_file", "path", "data/link").Is("failed")
 		c.Call("write_file", "path", "data/other", "content", "x").Is("failed").Holds("read-only")
@@ -137,7 +144,8 @@ func TestCodeCannotReachTheHost(t *testing.T) {
 func TestCodeHasNoPrivilege(t *testing.T) {
 	testkit.Each(t, func(t *testing.T, on testkit.Target) {
 		h, c := testkit.Serve(t, on, "")
-		c.Python("import os\nos.getuid() != 0 and os.geteuid() != 0 and os.getgid() != 0 and 0 not in os.getgroups()").Prints("True")
+		c.Python("import os\nos.getuid() != 0 and os.geteuid() != 0 and os.getgid() != 0 and 0 not in os.getgroups()").
+			Prints("True")
 		c.Shell("grep -E '^Cap(Eff|Prm|Inh)' /proc/self/status | cut -f2 | sort -u").Prints("0000000000000000")
 		c.Python("import ctypes\nPR_GET_NO_NEW_PRIVS = 39\nctypes.CDLL(None).prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)").Prints("1")
 		c.Shell("ls /proc/$$/fd | xargs; tty").Is("failed").Holds("not a tty")
@@ -195,7 +203,8 @@ func TestCodeCannotTouchTheGuest(t *testing.T) {
 			}
 		}
 		c.Shell("for fd in /proc/1/fd/* /proc/1/task/*/fd/*; do case $(readlink $fd) in host:*|socket:*) (: <$fd || : >>$fd) 2>/dev/null && echo $fd;; esac; done; " +
-			"for fd in 0 1; do chmod 666 /proc/1/fd/$fd; (: </proc/1/fd/$fd) && echo $fd; done 2>/dev/null; true").Prints("")
+			"for fd in 0 1; do chmod 666 /proc/1/fd/$fd; (: </proc/1/fd/$fd) && echo $fd; done 2>/dev/null; true").
+			Prints("")
 		c.Python("resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))").Is("failed").Holds("PermissionError")
 		c.Shell("for s in $(seq 1 31); do for t in $(ls /proc/1/task); do kill -$s $t; done; done 2>/dev/null; true").Is("ok")
 		c.Python("kept").Prints("7")
@@ -226,23 +235,33 @@ func level(c *testkit.Client, name string) sandbox.Level {
 }
 
 func TestOurOwnFilesAreHiddenEvenInAMountOfTheUsersHome(t *testing.T) {
-	testkit.On(t, []testkit.Target{testkit.Raced, testkit.NativeUser, testkit.Docker, testkit.GVisor}, func(t *testing.T, on testkit.Target) {
-		h := testkit.NewHost(t, on)
-		h.Write("token.txt", "the-secret-value")
-		h.Write("rules.yaml", "default: allow\n")
-		h.Write("notes.txt", "mine")
-		h.Write("project/.env", "KEY=dotenv-value")
-		_, reached := countingListener(t, "unix", h.Path("daemon.sock"))
-		h.Configure("mounts: {me: {path: '~', mode: rw}}\npolicy: ~/rules.yaml\nsecrets: {KEY: {from_file: ~/token.txt, hosts: [api.example.com]}}")
-		c := h.Serve()
-		c.Shell("cat me/notes.txt me/token.txt me/rules.yaml me/project/.env; find me/home -mindepth 1").Prints("mine").Holds("hidden in me")
-		c.Shell("cd me; echo x >rules.yaml; rm -f token.txt; mv home away; mv project other; touch home/x; ls -d away other 2>/dev/null; true").Prints("")
-		c.Python("import socket\nsocket.socket(socket.AF_UNIX).connect('me/daemon.sock')").Is("failed")
-		c.Shell("cp /bin/true me/tool && chmod u+s me/tool").Is("failed")
-		if h.Read("rules.yaml") != "default: allow\n" || h.Read("token.txt") != "the-secret-value" || h.Has("home/x") || reached.Load() != 0 {
-			t.Error("something of ours was reached")
-		}
-	})
+	testkit.On(
+		t,
+		[]testkit.Target{testkit.Raced, testkit.NativeUser, testkit.Docker, testkit.GVisor},
+		func(t *testing.T, on testkit.Target) {
+			h := testkit.NewHost(t, on)
+			h.Write("token.txt", "the-secret-value")
+			h.Write("rules.yaml", "default: allow\n")
+			h.Write("notes.txt", "mine")
+			h.Write("project/.env", "KEY=dotenv-value")
+			_, reached := countingListener(t, "unix", h.Path("daemon.sock"))
+			h.Configure(
+				"mounts: {me: {path: '~', mode: rw}}\npolicy: ~/rules.yaml\nsecrets: {KEY: {from_file: ~/token.txt, hosts: [api.example.com]}}",
+			)
+			c := h.Serve()
+			c.Shell("cat me/notes.txt me/token.txt me/rules.yaml me/project/.env; find me/home -mindepth 1").
+				Prints("mine").
+				Holds("hidden in me")
+			c.Shell("cd me; echo x >rules.yaml; rm -f token.txt; mv home away; mv project other; touch home/x; ls -d away other 2>/dev/null; true").
+				Prints("")
+			c.Python("import socket\nsocket.socket(socket.AF_UNIX).connect('me/daemon.sock')").Is("failed")
+			c.Shell("cp /bin/true me/tool && chmod u+s me/tool").Is("failed")
+			if h.Read("rules.yaml") != "default: allow\n" || h.Read("token.txt") != "the-secret-value" || h.Has("home/x") ||
+				reached.Load() != 0 {
+				t.Error("something of ours was reached")
+			}
+		},
+	)
 }
 
 func TestARequiredProtectionThatIsMissingStopsTheStart(t *testing.T) {
@@ -252,7 +271,9 @@ func TestARequiredProtectionThatIsMissingStopsTheStart(t *testing.T) {
 		h.Must("run", "1")
 		h.Configure("sandbox: {require: [kernel]}")
 		for _, args := range [][]string{{"serve"}, {"run", "print('ran')"}} {
-			if got := h.CLI(args...); got.Code != 1 || got.Stdout != "" || !strings.Contains(got.Stderr, "sandbox.require names kernel") {
+			if got := h.CLI(
+				args...); got.Code != 1 || got.Stdout != "" ||
+				!strings.Contains(got.Stderr, "sandbox.require names kernel") {
 				t.Errorf("%s: %+v", args[0], got)
 			}
 		}

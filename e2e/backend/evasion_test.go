@@ -16,7 +16,8 @@ func TestCodeCannotSlipItsJobOrStarveTheGuest(t *testing.T) {
 		c.Python("os.sched_setscheduler(1, os.SCHED_IDLE, os.sched_param(0))").Is("failed").Holds("PermissionError")
 		c.Python("os.setpriority(os.PRIO_PROCESS, 0, 19)").Is("ok")
 		c.Python("import time\ndef spin():\n    end = time.time() + 25\n    while time.time() < end:\n        pass\nthreading.Thread(target=spin).start()\ntime.sleep(25)",
-			"timeout_seconds", 1).Is("timeout")
+			"timeout_seconds", 1).
+			Is("timeout")
 	})
 }
 
@@ -43,7 +44,10 @@ func TestAJobIsKilledWhenTheHostReplacesAMaskedFile(t *testing.T) {
 		c := h.Serve("--mount", h.Path("app"))
 		job := c.Shell("sleep 30; cat app/.env", "background", true).Is("running").Field("job")
 		testkit.Check(t, os.Rename(h.Write("saved", "KEY=new-value"), h.Path("app/.env")))
-		c.Call("read_job", "job", job, "wait_seconds", 40).Is("failed").Holds("app/.env, which has to be masked").Lacks("new-value")
+		c.Call("read_job", "job", job, "wait_seconds", 40).
+			Is("failed").
+			Holds("app/.env, which has to be masked").
+			Lacks("new-value")
 		c.Shell("cat app/.env").Prints("")
 	})
 }
@@ -56,7 +60,12 @@ func TestAJobThatFillsAReviewCopyIsKilled(t *testing.T) {
 		c := h.Serve()
 		c.Shell("for i in $(seq 60); do fallocate -l 32M app/$i; sleep 0.2; done").Is("limit").Holds("storage quota")
 		c.Call("reset_sandbox").Is("ok")
-		testkit.Eventually(t, time.Minute, "there is room again", func() bool { return c.Shell("ls app").Text == "file\n[effects] programs /usr/bin/ls" })
+		testkit.Eventually(
+			t,
+			time.Minute,
+			"there is room again",
+			func() bool { return c.Shell("ls app").Text == "file\n[effects] programs /usr/bin/ls" },
+		)
 	})
 }
 

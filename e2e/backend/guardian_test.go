@@ -13,14 +13,20 @@ import (
 func TestReadingADecoyKillsTheRun(t *testing.T) {
 	testkit.Each(t, func(t *testing.T, on testkit.Target) {
 		h, c := testkit.Serve(t, on, "")
-		c.Shell("ls /etc /var/backups >/dev/null; id; cat /etc/passwd >/dev/null; find / -xdev -maxdepth 2 -name nothing 2>/dev/null; true").Is("ok")
+		c.Shell("ls /etc /var/backups >/dev/null; id; cat /etc/passwd >/dev/null; find / -xdev -maxdepth 2 -name nothing 2>/dev/null; true").
+			Is("ok")
 		decoys := []string{"/var/backups/id_rsa"}
 		if level(c, "decoys") == sandbox.Enforced {
 			decoys = append(decoys, "/etc/shadow")
 		}
 		for i, decoy := range decoys {
 			c.Shell("ln -sf " + decoy + " innocent; cat innocent; sleep 20; touch late").Is("killed").Holds(decoy)
-			testkit.Eventually(t, 30*time.Second, "the violation is on record", func() bool { return len(h.Records("violation")) > i })
+			testkit.Eventually(
+				t,
+				30*time.Second,
+				"the violation is on record",
+				func() bool { return len(h.Records("violation")) > i },
+			)
 		}
 		c.Shell("ls").Prints("innocent")
 	})

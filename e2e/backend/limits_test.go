@@ -12,7 +12,11 @@ import (
 // Each probe stops by itself, so that a missing limit fails the test and not the machine.
 func TestEachLimitStopsItsProbe(t *testing.T) {
 	testkit.Each(t, func(t *testing.T, on testkit.Target) {
-		_, c := testkit.Serve(t, on, "sandbox: {limits: {memory: 256MiB, processes: 40, open_files: 100, disk: 16MiB, output: 2KiB}}")
+		_, c := testkit.Serve(
+			t,
+			on,
+			"sandbox: {limits: {memory: 256MiB, processes: 40, open_files: 100, disk: 16MiB, output: 2KiB}}",
+		)
 		for _, probe := range []struct{ limit, value, code string }{
 			{"open_files", "100", "def f():\n    held = [open('/dev/null') for _ in range(1000)]\nf()"},
 			{"disk", "16MiB", "import time\nwith open('big', 'wb') as f:\n    for _ in range(40):\n        f.write(bytes(1 << 20))\n        f.flush()\ntime.sleep(25)"},
@@ -49,7 +53,8 @@ func TestTheCPULimitHolds(t *testing.T) {
 			return
 		}
 		// A busy machine can only lower the share, so this bound can't fail by chance.
-		share := c.Python("import time\nwall, cpu = time.monotonic(), time.process_time()\nwhile time.monotonic() < wall + 2:\n    pass\n(time.process_time() - cpu) / (time.monotonic() - wall)").Is("ok")
+		share := c.Python("import time\nwall, cpu = time.monotonic(), time.process_time()\nwhile time.monotonic() < wall + 2:\n    pass\n(time.process_time() - cpu) / (time.monotonic() - wall)").
+			Is("ok")
 		if used, err := strconv.ParseFloat(strings.TrimSpace(share.Field("stdout")), 64); err != nil || used > 0.65 {
 			t.Errorf("a limit of half a CPU let it use %s", share.Field("stdout"))
 		}

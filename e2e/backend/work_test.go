@@ -52,7 +52,9 @@ func TestTimeoutAndCancelEndTheWholeTree(t *testing.T) {
 		c.Shell(survivors).Prints("0")
 
 		c.Python("import subprocess, time\nkept = 7").Is("ok")
-		c.Python("subprocess.Popen(['setsid', 'sleep', '301'])\nprint('step 1')\ntime.sleep(90)", "timeout_seconds", 2).Is("timeout").Holds("step 1")
+		c.Python("subprocess.Popen(['setsid', 'sleep', '301'])\nprint('step 1')\ntime.sleep(90)", "timeout_seconds", 2).
+			Is("timeout").
+			Holds("step 1")
 		c.Python("kept").Prints("7")
 		c.Shell(survivors).Prints("0")
 
@@ -84,7 +86,10 @@ func TestAReviewMountReachesTheHostOnlyWhenApplied(t *testing.T) {
 		c.Shell("cd app && sed -i s/1/2/ main.py && rm old.txt && mkdir lib && echo new >lib/new.txt").Is("ok")
 		h.Write("app/notes.txt", "saved in an editor\n")
 		c.Shell("cat app/notes.txt").Prints("saved in an editor")
-		c.Call("review_changes").Is("ok").Holds("-print(1)", "+print(2)", "deleted old.txt", "created lib/new.txt").Lacks("notes.txt")
+		c.Call("review_changes").
+			Is("ok").
+			Holds("-print(1)", "+print(2)", "deleted old.txt", "created lib/new.txt").
+			Lacks("notes.txt")
 		if h.Read("app/main.py") != "print(1)\n" || !h.Has("app/old.txt") || h.Has("app/lib") {
 			t.Fatal("the host changed before apply_changes")
 		}

@@ -57,7 +57,12 @@ func TestTypeScriptOnHTTP(t *testing.T) {
 func TestTypeScriptAnswersAnApproval(t *testing.T) {
 	t.Parallel()
 	h := testkit.NewHost(t, testkit.Raced)
-	h.Configure("policy: " + h.Write("policy.yaml", `{default: allow, rules: [{name: careful, tools: [run_command], when: 'args.command.contains("risky")', effect: ask}]}`))
+	h.Configure(
+		"policy: " + h.Write(
+			"policy.yaml",
+			`{default: allow, rules: [{name: careful, tools: [run_command], when: 'args.command.contains("risky")', effect: ask}]}`,
+		),
+	)
 	site := h.ServeHTTP()
 	agent(t, h, "approve", "http", site.URL)
 	agent(t, h, "approve", "sse", site.URL)
@@ -78,8 +83,24 @@ func TestInspector(t *testing.T) {
 	h := testkit.NewHost(t, testkit.Native)
 	site, token := h.ServeHTTP(), h.Mint("ann")
 	for transport, path := range map[string]string{"http": "/mcp", "sse": "/sse"} {
-		output := node(t, h, nil, "node_modules/@modelcontextprotocol/inspector/cli/build/cli.js", "--cli", site.URL+path, "--transport", transport,
-			"--header", "Authorization: Bearer "+token, "--method", "tools/call", "--tool-name", "run_code", "--tool-arg", "code=print(6 * 7)")
+		output := node(
+			t,
+			h,
+			nil,
+			"node_modules/@modelcontextprotocol/inspector/cli/build/cli.js",
+			"--cli",
+			site.URL+path,
+			"--transport",
+			transport,
+			"--header",
+			"Authorization: Bearer "+token,
+			"--method",
+			"tools/call",
+			"--tool-name",
+			"run_code",
+			"--tool-arg",
+			"code=print(6 * 7)",
+		)
 		if !strings.Contains(output, `"stdout": "42\n"`) {
 			t.Errorf("over %s: %s", transport, output)
 		}

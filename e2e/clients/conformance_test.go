@@ -46,7 +46,8 @@ func TestConformance(t *testing.T) {
 				t.Errorf("%s, %s: %s", scenario, check.ID, check.ErrorMessage)
 			}
 		}
-		if t.Logf("%s: %d of %d checks succeeded", scenario, passed, len(checks)); passed == 0 {
+		t.Logf("%s: %d of %d checks succeeded", scenario, passed, len(checks))
+		if passed == 0 {
 			t.Errorf("%s checked nothing: %s", scenario, content)
 		}
 	}

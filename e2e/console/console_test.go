@@ -114,7 +114,12 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 		p.Shows(done)
 	}
 	confirm(`[data-key="revoke"]`, "The token is revoked")
-	testkit.Eventually(t, time.Minute, "the server has noticed", func() bool { return analyst.Python("1").Field("status") == "denied" })
+	testkit.Eventually(
+		t,
+		time.Minute,
+		"the server has noticed",
+		func() bool { return analyst.Python("1").Field("status") == "denied" },
+	)
 	analyst.Python("1").Is("denied").Holds("revoked")
 	p.Visit("charts", "Median latency")
 	p.Capture("real-charts")
@@ -124,10 +129,18 @@ func TestTheConsoleOverRealCalls(t *testing.T) {
 	p.Until(`!document.querySelector("main").innerText.includes("ide-agent")`)
 
 	ask := func(key string) string {
-		return p.Eval(fmt.Sprintf(`fetch("%s/api/calls", {headers: {"Glovebox-Console-Key": %q, Authorization: "Bearer " + %[2]q}}).then((r) => r.status, () => "blocked")`, address, key))
+		return p.Eval(
+			fmt.Sprintf(
+				`fetch("%s/api/calls", {headers: {"Glovebox-Console-Key": %q, Authorization: "Bearer " + %[2]q}}).then((r) => r.status, () => "blocked")`,
+				address,
+				key,
+			),
+		)
 	}
 	withKey, withToken := ask(key), ask(h.Mint("another"))
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<!doctype html><body>other") }))
+	other := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<!doctype html><body>other") }),
+	)
 	t.Cleanup(other.Close)
 	p.Do(chromedp.Navigate(other.URL))
 	if fromElsewhere := ask(key); withKey != "200" || withToken != "401" || fromElsewhere != "blocked" {

@@ -31,7 +31,12 @@ func BenchmarkCalls(b *testing.B) {
 		return strings.Fields(kubectl(b, namespace, "get", "pods", "--field-selector", "status.phase=Running", "-o", "name"))
 	}
 	refilled := func() {
-		testkit.Eventually(b, patience, "the pool is full", func() bool { time.Sleep(time.Second); return len(running()) == 2 })
+		testkit.Eventually(
+			b,
+			longestWait,
+			"the pool is full",
+			func() bool { time.Sleep(time.Second); return len(running()) == 2 },
+		)
 		time.Sleep(2 * time.Second)
 	}
 	repeat := func() { l.Expect("run_code", `{"code":"6*7"}`, "42\n") }
@@ -49,7 +54,10 @@ func BenchmarkCalls(b *testing.B) {
 	median("fresh-pooled-ms", 5, refilled, fresh)
 	median("fresh-unpooled-ms", 5, nothing, fresh)
 
-	usage := l.Call("run_command", `{"command":"cat /sys/fs/cgroup/memory.current 2>/dev/null || cat /sys/fs/cgroup/memory/memory.usage_in_bytes"}`)
+	usage := l.Call(
+		"run_command",
+		`{"command":"cat /sys/fs/cgroup/memory.current 2>/dev/null || cat /sys/fs/cgroup/memory/memory.usage_in_bytes"}`,
+	)
 	bytes, err := strconv.ParseFloat(strings.Fields(usage)[0], 64)
 	testkit.Check(b, err)
 	b.ReportMetric(bytes/(1<<20), "container-MiB")

@@ -27,9 +27,21 @@ func TestAClaimIsMountedAsTheTokenSays(t *testing.T) {
 	testkit.Check(t, os.Chmod(h.Path("volume"), 0o777))
 	run(t, fmt.Sprintf(volumeAndClaim, h.Path("volume")), "kubectl", "apply", "-f", "-")
 	site := h.ServeHTTP()
-	kubectl(t, "claims-sandboxes", "wait", "pvc/shared", "--for", "jsonpath={.status.phase}=Bound", "--timeout", patience.String())
+	kubectl(
+		t,
+		"claims-sandboxes",
+		"wait",
+		"pvc/shared",
+		"--for",
+		"jsonpath={.status.phase}=Bound",
+		"--timeout",
+		longestWait.String(),
+	)
 	site.Client(h.Mint("writer", "--mount", "data:rw")).Shell("cp data/given.txt data/made.txt").Is("ok")
-	site.Client(h.Mint("reader", "--mount", "data:ro")).Shell("cat data/made.txt; touch data/more").Is("failed").Holds("given", "Read-only")
+	site.Client(h.Mint("reader", "--mount", "data:ro")).
+		Shell("cat data/made.txt; touch data/more").
+		Is("failed").
+		Holds("given", "Read-only")
 	if h.Read("volume/made.txt") != "given" || h.Has("volume/more") {
 		t.Error("the volume does not have just what the writer wrote")
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	serverImage = "local.test/glovebox:1"
 	node        = "10.99.0.1"
-	patience    = 4 * time.Minute
+	longestWait = 4 * time.Minute
 )
 
 func needCluster(t testing.TB) {
@@ -49,7 +49,7 @@ func pods(t testing.TB, namespace string) []string {
 
 func noPodStays(t testing.TB, namespace string) {
 	t.Helper()
-	testkit.Eventually(t, patience, "no pod is left in "+namespace, func() bool {
+	testkit.Eventually(t, longestWait, "no pod is left in "+namespace, func() bool {
 		time.Sleep(500 * time.Millisecond)
 		return len(pods(t, namespace)) == 0
 	})
@@ -57,8 +57,21 @@ func noPodStays(t testing.TB, namespace string) {
 
 func installChart(t testing.TB, release, values string) {
 	t.Helper()
-	run(t, values, "helm", "install", release, "deploy/helm/glovebox", "--namespace", release, "--create-namespace", "--values", "-",
-		"--set", "image="+serverImage+",config.sandbox.image=glovebox-sandbox,plainHTTP=true")
+	run(
+		t,
+		values,
+		"helm",
+		"install",
+		release,
+		"deploy/helm/glovebox",
+		"--namespace",
+		release,
+		"--create-namespace",
+		"--values",
+		"-",
+		"--set",
+		"image="+serverImage+",config.sandbox.image=glovebox-sandbox,plainHTTP=true",
+	)
 }
 
 // hostFor is a host on the node, with the service account of a release of its own that has no replicas.
@@ -67,7 +80,7 @@ func hostFor(t testing.TB, release, namespace, sandbox, more string) *testkit.Ho
 	t.Helper()
 	needCluster(t)
 	installChart(t, release, "replicas: 0\nsandboxes: {namespace: "+namespace+"}")
-	kubectl(t, namespace, "wait", "--for=create", "serviceaccount/default", "--timeout", patience.String())
+	kubectl(t, namespace, "wait", "--for=create", "serviceaccount/default", "--timeout", longestWait.String())
 	h := testkit.NewHost(t, testkit.Kubernetes)
 	suite, err := os.ReadFile(os.Getenv("GLOVEBOX_TEST_KUBECONFIG"))
 	testkit.Check(t, err)
@@ -82,7 +95,16 @@ func hostFor(t testing.TB, release, namespace, sandbox, more string) *testkit.Ho
 func TestTheImagesBuild(t *testing.T) {
 	needCluster(t)
 	run(t, "", "docker", "tag", testkit.ServerImage(t), serverImage)
-	run(t, "FROM glovebox-test-busybox\nENTRYPOINT [\"/bin/sleep\", \"2147483647\"]", "docker", "build", "--quiet", "--tag", "local.test/pause:1", "-")
+	run(
+		t,
+		"FROM glovebox-test-busybox\nENTRYPOINT [\"/bin/sleep\", \"2147483647\"]",
+		"docker",
+		"build",
+		"--quiet",
+		"--tag",
+		"local.test/pause:1",
+		"-",
+	)
 	// Copying the whole standard image to the cluster would take longer than the tests.
 	run(t, "", "bash", "-o", "pipefail", "-c", `docker run --rm --network none --user 0 --log-driver none glovebox-sandbox \
 		tar -c -C / --one-file-system --exclude=./usr/{include,lib/gcc,lib/python3,'lib/python3.*/test','lib/*.a',share/{fonts,locale,perl,unicode}} . |

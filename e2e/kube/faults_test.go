@@ -18,7 +18,12 @@ func TestAClusterThatLetsTrafficPassIsRefused(t *testing.T) {
 	t.Parallel()
 	h := hostFor(t, "unenforced", "open", "", "")
 	kubectl(t, "open", "get", "networkpolicy", "deny-all")
-	if got := h.CLI("serve", "--http", "127.0.0.1:0"); got.Code != 1 || !strings.Contains(got.Stderr, "reached this server over the network") {
+	if got := h.CLI(
+		"serve",
+		"--http",
+		"127.0.0.1:0",
+	); got.Code != 1 ||
+		!strings.Contains(got.Stderr, "reached this server over the network") {
 		t.Errorf("%+v", got)
 	}
 	noPodStays(t, "open")
@@ -57,7 +62,8 @@ func relay(t *testing.T) (address string, cut func(bool)) {
 			}
 			far, err := net.Dial("tcp", node+":6443")
 			mu.Lock()
-			if open = append(open, near); err != nil || down {
+			open = append(open, near)
+			if err != nil || down {
 				near.Close()
 			}
 			mu.Unlock()
@@ -94,7 +100,8 @@ func TestEvictionAndALostAPIServer(t *testing.T) {
 	if logged := kubectl(t, namespace, "logs", pod, "--all-containers"); logged != "" {
 		t.Errorf("the node's log has %q", logged)
 	}
-	c.Shell("ls /var/run/secrets /dev/termination-log /.glovebox/own/sealed/* 2>/dev/null; env | grep KUBERNETES; true").Prints("")
+	c.Shell("ls /var/run/secrets /dev/termination-log /.glovebox/own/sealed/* 2>/dev/null; env | grep KUBERNETES; true").
+		Prints("")
 
 	// The guest takes no stream from a process that was started inside the pod, fenced or not, but does from outside.
 	const attach = "/.glovebox/own/guest attach"
@@ -132,11 +139,26 @@ func TestTheChartsAccountCanDoLittleElse(t *testing.T) {
 		"create pods -n suite-sandboxes": "yes", "create pods -n suite": "no", "get secrets -n suite": "no",
 		"get secrets -n suite-sandboxes": "no", "delete networkpolicies -n suite-sandboxes": "no",
 	} {
-		if got := h.Exec(h.Program(testkit.Program(t, "kubectl"), strings.Fields("auth can-i "+question)...)); strings.TrimSpace(got.Stdout) != want {
+		if got := h.Exec(
+			h.Program(testkit.Program(t, "kubectl"), strings.Fields("auth can-i "+question)...),
+		); strings.TrimSpace(
+			got.Stdout,
+		) != want {
 			t.Errorf("%s: %+v", question, got)
 		}
 	}
-	got := h.Exec(h.Program(testkit.Program(t, "kubectl"), "run", "lax", "-n", "suite-sandboxes", "--image", serverImage, "--dry-run=server"))
+	got := h.Exec(
+		h.Program(
+			testkit.Program(t, "kubectl"),
+			"run",
+			"lax",
+			"-n",
+			"suite-sandboxes",
+			"--image",
+			serverImage,
+			"--dry-run=server",
+		),
+	)
 	if !strings.Contains(got.Stderr, `violates PodSecurity "restricted`) {
 		t.Errorf("a pod with no security context: %+v", got)
 	}

@@ -24,13 +24,20 @@ const release = "fleet"
 
 func readyReplicas(t *testing.T) (replicas []*replica) {
 	t.Helper()
-	testkit.Eventually(t, patience, "two replicas are ready", func() bool {
+	testkit.Eventually(t, longestWait, "two replicas are ready", func() bool {
 		time.Sleep(time.Second)
 		replicas = nil
 		const columns = `{range .items[*]}{.metadata.name} {.status.podIP} {.status.containerStatuses[0].containerID} {.status.containerStatuses[0].ready} {.metadata.deletionTimestamp}{"\n"}{end}`
 		for line := range strings.Lines(kubectl(t, release, "get", "pods", "-o", "jsonpath="+columns)) {
 			if f := strings.Fields(line); len(f) == 4 && f[3] == "true" {
-				replicas = append(replicas, &replica{testkit.Site{T: t, URL: "http://" + f[1] + ":8443", Metrics: "http://" + f[1] + ":9090/metrics"}, f[0], strings.TrimPrefix(f[2], "containerd://")})
+				replicas = append(
+					replicas,
+					&replica{
+						testkit.Site{T: t, URL: "http://" + f[1] + ":8443", Metrics: "http://" + f[1] + ":9090/metrics"},
+						f[0],
+						strings.TrimPrefix(f[2], "containerd://"),
+					},
+				)
 			}
 		}
 		return len(replicas) == 2
@@ -61,13 +68,40 @@ func TestTheChartWithTwoReplicas(t *testing.T) {
 	h.Must("keys", "generate", "--audit")
 	kubectl(t, release, "create", "namespace", release)
 	kubectl(t, release, "label", "namespace", release, "pod-security.kubernetes.io/enforce=restricted")
-	kubectl(t, release, "create", "secret", "generic", "glovebox-keys", "--from-file", h.Home+"/keys/token.json", "--from-file", h.Home+"/keys/audit.json")
-	kubectl(t, release, "create", "secret", "generic", "glovebox-database", "--from-file", "url="+h.Write("url", os.Getenv("GLOVEBOX_TEST_POSTGRES")))
+	kubectl(
+		t,
+		release,
+		"create",
+		"secret",
+		"generic",
+		"glovebox-keys",
+		"--from-file",
+		h.Home+"/keys/token.json",
+		"--from-file",
+		h.Home+"/keys/audit.json",
+	)
+	kubectl(
+		t,
+		release,
+		"create",
+		"secret",
+		"generic",
+		"glovebox-database",
+		"--from-file",
+		"url="+h.Write("url", os.Getenv("GLOVEBOX_TEST_POSTGRES")),
+	)
 	// The cluster has no kube-proxy to serve the API server's usual address.
-	installChart(t, release, "config: {sandbox: {pool: 1}}\nenv: [{name: KUBERNETES_SERVICE_HOST, value: "+node+"}, {name: KUBERNETES_SERVICE_PORT, value: '6443'}]")
+	installChart(
+		t,
+		release,
+		"config: {sandbox: {pool: 1}}\nenv: [{name: KUBERNETES_SERVICE_HOST, value: "+node+"}, {name: KUBERNETES_SERVICE_PORT, value: '6443'}]",
+	)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(kubectl(t, release, "get", "pods,events"), kubectl(t, release, "logs", "--tail", "10", "--prefix", "-l", "app.kubernetes.io/name=glovebox"))
+			t.Log(
+				kubectl(t, release, "get", "pods,events"),
+				kubectl(t, release, "logs", "--tail", "10", "--prefix", "-l", "app.kubernetes.io/name=glovebox"),
+			)
 		}
 	})
 	replicas := readyReplicas(t)
@@ -92,7 +126,7 @@ func TestTheChartWithTwoReplicas(t *testing.T) {
 
 	before := pods(t, release+"-sandboxes")
 	run(t, "", "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", a.container)
-	testkit.Eventually(t, patience, "the replica is dead", func() bool {
+	testkit.Eventually(t, longestWait, "the replica is dead", func() bool {
 		response, err := http.Get(a.URL + "/healthz")
 		return err != nil || response.Body.Close() != nil
 	})
@@ -101,12 +135,21 @@ func TestTheChartWithTwoReplicas(t *testing.T) {
 	viaB.Call("read_job", "job", job, "wait_seconds", 50).Holds("survived")
 	viaB.Call("restore", "name", "kept").Is("ok")
 	viaB.Shell("cat sent.txt").Prints("relayed")
-	testkit.Eventually(t, patience, "the dead replica's pooled pod is gone", func() bool {
+	testkit.Eventually(t, longestWait, "the dead replica's pooled pod is gone", func() bool {
 		time.Sleep(time.Second)
 		now := strings.Join(pods(t, release+"-sandboxes"), " ")
 		for _, pod := range before {
 			if !strings.Contains(now, pod) {
-				return kubectl(t, release+"-sandboxes", "get", "pods", "--field-selector", "status.phase=Succeeded", "-o", "name") == ""
+				return kubectl(
+					t,
+					release+"-sandboxes",
+					"get",
+					"pods",
+					"--field-selector",
+					"status.phase=Succeeded",
+					"-o",
+					"name",
+				) == ""
 			}
 		}
 		return false
@@ -143,7 +186,8 @@ func oneBudget(t *testing.T, h *testkit.Host, replicas []*replica) {
 			}
 		})
 	}
-	if callers.Wait(); granted.Load() != budget {
+	callers.Wait()
+	if granted.Load() != budget {
 		t.Errorf("a budget of %d calls allowed %d", budget, granted.Load())
 	}
 }

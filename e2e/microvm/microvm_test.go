@@ -57,7 +57,12 @@ func checkConfinement(t *testing.T, h *testkit.Host, vmm int) {
 			t.Errorf("%s in the VMM's root: %v", name, err)
 		}
 	}
-	if mounts := procFile(vmm, "mountinfo"); len(regexp.MustCompile(` /(usr|boot/kernel|boot/root.squashfs) ro,`).FindAllString(mounts, -1)) != 3 {
+	if mounts := procFile(
+		vmm,
+		"mountinfo",
+	); len(
+		regexp.MustCompile(` /(usr|boot/kernel|boot/root.squashfs) ro,`).FindAllString(mounts, -1),
+	) != 3 {
 		t.Errorf("the VMM could change what the next one boots:\n%s", mounts)
 	}
 }
@@ -66,7 +71,9 @@ func TestAMachineHasItsOwnKernelAndDiesWithTheServer(t *testing.T) {
 	onMicroVM(t, func(t *testing.T, on testkit.Target) {
 		// An ordinary user's jail is built from paths, and root's, which the other tests use, from descriptors.
 		on.AsUser = os.Geteuid() == 0
-		mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the mock") }))
+		mock := httptest.NewServer(
+			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the mock") }),
+		)
 		defer mock.Close()
 		h, c := testkit.Serve(t, on, fmt.Sprintf("network: {allow: [%[1]q], allow_private: [%[1]q]}", mock.Listener.Addr()))
 		inside := c.Shell("cat /proc/version").Is("ok").Field("stdout")
@@ -85,7 +92,12 @@ func TestAMachineHasItsOwnKernelAndDiesWithTheServer(t *testing.T) {
 		checkConfinement(t, h, vmm)
 		c.Shell("while :; do :; done", "background", true).Is("running")
 		testkit.Check(t, c.Server.Process.Kill())
-		testkit.Eventually(t, time.Minute, "the VMM is gone", func() bool { return procFile(vmm, "cmdline")+procFile(jail, "cmdline") == "" })
+		testkit.Eventually(
+			t,
+			time.Minute,
+			"the VMM is gone",
+			func() bool { return procFile(vmm, "cmdline")+procFile(jail, "cmdline") == "" },
+		)
 	})
 }
 
@@ -143,7 +155,14 @@ func TestABuildSaysWhatIsWrongAndLeavesNothing(t *testing.T) {
 		kernel := h.Write("boot/vmlinuz-1", strings.Repeat(" ", 0x202)+"HdrS")
 		refused := func(file, words string) {
 			t.Helper()
-			if got := h.CLI("image", "build", "--microvm", "--kernel", file); got.Code != 1 || !strings.Contains(got.Stderr, words) {
+			if got := h.CLI(
+				"image",
+				"build",
+				"--microvm",
+				"--kernel",
+				file,
+			); got.Code != 1 ||
+				!strings.Contains(got.Stderr, words) {
 				t.Errorf("want %q: %+v", words, got)
 			}
 		}

@@ -55,7 +55,10 @@ func (w *world) acknowledge(s *server, a action, reply *testkit.Result) {
 	if name := reply.Field("checkpoint"); name != "" {
 		w.note("  it saved %s first", name)
 		// The server keeps only the latest few of these.
-		w.checkpoints = slices.DeleteFunc(w.checkpoints, func(c *checkpoint) bool { return c.automatic() && c.from.owner == s.caller })
+		w.checkpoints = slices.DeleteFunc(
+			w.checkpoints,
+			func(c *checkpoint) bool { return c.automatic() && c.from.owner == s.caller },
+		)
 		w.remember(s, name, before)
 	} else if dropped := a.tool == "reset_sandbox" || a.tool == "restore"; dropped && !reply.Raw.IsError && before.surelyHas(s.mounts.places()...) {
 		w.t.Fatalf("work was replaced with no checkpoint of it:\n%s", reply.Text)
@@ -65,7 +68,10 @@ func (w *world) acknowledge(s *server, a action, reply *testkit.Result) {
 func (w *world) remember(s *server, name string, holds possible) {
 	places := s.mounts.places()
 	w.forget(name)
-	w.checkpoints = append(w.checkpoints, &checkpoint{name, s.workspace, places, holds.each(func(c contents) contents { return c.only(places...) })})
+	w.checkpoints = append(
+		w.checkpoints,
+		&checkpoint{name, s.workspace, places, holds.each(func(c contents) contents { return c.only(places...) })},
+	)
 }
 
 func (w *world) forget(name string) {
@@ -120,7 +126,11 @@ func orTruncated(a action, f file) action {
 // install puts a module where pip does.
 func (w *world) install(s *server) action {
 	f := file{home, "installed_" + w.unique()}
-	command := fmt.Sprintf(`site=$(python3 -m site --user-site); mkdir -p $site && echo 'version = "%s"' >$site/new && mv $site/new $site/%s.py`, w.unique(), f.path)
+	command := fmt.Sprintf(
+		`site=$(python3 -m site --user-site); mkdir -p $site && echo 'version = "%s"' >$site/new && mv $site/new $site/%s.py`,
+		w.unique(),
+		f.path,
+	)
 	return allOrNothing(s, onTop(possible{{f: w.unique()}}), "run_command", "command", command)
 }
 
@@ -178,7 +188,10 @@ func (w *world) restore(s *server, from *checkpoint) action {
 }
 
 func (w *world) copyable(c caller, except *workspace) []*workspace {
-	return slices.DeleteFunc(slices.Clone(w.workspaces), func(ws *workspace) bool { return ws == except || !c.sees(ws.owner) || !ws.hasWork() })
+	return slices.DeleteFunc(
+		slices.Clone(w.workspaces),
+		func(ws *workspace) bool { return ws == except || !c.sees(ws.owner) || !ws.hasWork() },
+	)
 }
 
 func (w *world) copyIn(s *server, source *workspace) action {

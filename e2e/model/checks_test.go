@@ -36,7 +36,8 @@ func (w *world) identify(s *server, id string) *workspace {
 	}
 	for _, ws := range w.workspaces {
 		// A self-signed token goes by the project, and a minted one does not.
-		due := ws.holds.surelyHas(slices.Collect(maps.Values(s.mounts))...) || s.caller != selfSigned && (ws.hasWork() || ws.holds.surelyHas(home))
+		due := ws.holds.surelyHas(slices.Collect(maps.Values(s.mounts))...) ||
+			s.caller != selfSigned && (ws.hasWork() || ws.holds.surelyHas(home))
 		if due && ws.owner == s.caller && ws.sandbox == s.sandbox && !inUse(ws) {
 			w.t.Fatalf("%s was given the new workspace %s, though its %s is free", s.caller, id, ws.id)
 		}

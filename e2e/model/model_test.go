@@ -70,7 +70,12 @@ type world struct {
 }
 
 func newWorld(t *testing.T, on testkit.Target, seed int) *world {
-	w := &world{t: t, host: testkit.NewHost(t, on), random: rand.New(rand.NewPCG(uint64(seed), 0)), mounts: mounts{"a": folders[0]}}
+	w := &world{
+		t:      t,
+		host:   testkit.NewHost(t, on),
+		random: rand.New(rand.NewPCG(uint64(seed), 0)),
+		mounts: mounts{"a": folders[0]},
+	}
 	t.Cleanup(func() {
 		if t.Failed() || testing.Verbose() {
 			t.Logf("GLOVEBOX_TEST_SEEDS=%d took these steps:\n%s", seed, strings.Join(w.story, "\n"))

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	credential = "made-up-Zk83hq0vLw27"
-	patience   = time.Minute
+	credential  = "made-up-Zk83hq0vLw27"
+	longestWait = time.Minute
 	// secret gives api.test a credential.
 	secret = "secrets: {TOKEN: {from_env: MOCK_TOKEN, hosts: ['api.test:{https}']}}\n"
 )
@@ -52,9 +52,22 @@ func tarballOf(pairs ...string) string {
 // packages are an index for pip, npm and Go, each with one package.
 var packages = map[string]string{
 	"/simple/demo/": `<!DOCTYPE html><a href="/demo-1.0-py3-none-any.whl">demo</a>`,
-	"/demo-1.0-py3-none-any.whl": zipOf("demo.py", "answer = 42\n", "demo-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
-		"demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n", "demo-1.0.dist-info/RECORD", ""),
-	"/demo-1.0.0.tgz":               tarballOf("package/package.json", `{"name":"demo","version":"1.0.0"}`, "package/index.js", "exports.answer = 43"),
+	"/demo-1.0-py3-none-any.whl": zipOf(
+		"demo.py",
+		"answer = 42\n",
+		"demo-1.0.dist-info/METADATA",
+		"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
+		"demo-1.0.dist-info/WHEEL",
+		"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"demo-1.0.dist-info/RECORD",
+		"",
+	),
+	"/demo-1.0.0.tgz": tarballOf(
+		"package/package.json",
+		`{"name":"demo","version":"1.0.0"}`,
+		"package/index.js",
+		"exports.answer = 43",
+	),
 	"/mod.test/demo/@v/v1.0.0.info": `{"Version":"v1.0.0"}`,
 	"/mod.test/demo/@v/v1.0.0.mod":  "module mod.test/demo\n",
 	"/mod.test/demo/@v/v1.0.0.zip":  zipOf("mod.test/demo@v1.0.0/answer.txt", "45"),
@@ -84,7 +97,9 @@ func newMock(t *testing.T, on testkit.Target) (*testkit.Host, *mock) {
 func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, password, _ := r.BasicAuth()
 	authorization := r.Header.Get("Authorization")
-	authorized, guarded := password == credential || authorization == "Bearer "+credential, strings.HasPrefix(r.Host, "api.test:") && r.TLS != nil
+	authorized, guarded := password == credential ||
+		authorization == "Bearer "+credential, strings.HasPrefix(r.Host, "api.test:") &&
+		r.TLS != nil
 	if authorized && !guarded {
 		m.leaked.Store(true)
 	}
@@ -96,7 +111,11 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		io.WriteString(w, packages[path])
 	case path == "/demo":
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"name":"demo","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"demo","version":"1.0.0","dist":{"tarball":"https://%s/demo-1.0.0.tgz"}}}}`, r.Host)
+		fmt.Fprintf(
+			w,
+			`{"name":"demo","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"demo","version":"1.0.0","dist":{"tarball":"https://%s/demo-1.0.0.tgz"}}}}`,
+			r.Host,
+		)
 	case strings.HasPrefix(path, "/repo/"):
 		http.StripPrefix("/repo", http.FileServer(http.Dir(m.h.Path("repo/.git")))).ServeHTTP(w, r)
 	case path == "/echo":
@@ -110,7 +129,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == "/endless":
 		m.open.Add(1)
 		defer m.open.Add(-1)
-		for deadline := time.Now().Add(2 * patience); r.Context().Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		for deadline := time.Now().Add(2 * longestWait); r.Context().Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 			w.Write(bytes.Repeat([]byte("filler\n"), 8<<10))
 		}
 	default:
@@ -120,5 +139,5 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (m *mock) awaitOpen(count int64) {
 	m.h.T.Helper()
-	testkit.Eventually(m.h.T, patience, fmt.Sprint(count, " open downloads"), func() bool { return m.open.Load() == count })
+	testkit.Eventually(m.h.T, longestWait, fmt.Sprint(count, " open downloads"), func() bool { return m.open.Load() == count })
 }

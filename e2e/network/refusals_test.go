@@ -39,20 +39,35 @@ rules:
 		c := h.Serve()
 		shell := func(command string) *testkit.Result { return c.Shell(m.Fill(command)) }
 		c.Python(connect + m.Fill(`print([name for name in ["unlisted.test", "badopen.test", "open.test.unlisted.test", "open.test@unlisted.test", "inner.test",
-			"127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "[::ffff:127.0.0.1]", "localhost"] if connect(name + ":{http}")])`)).Prints("[]")
+			"127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "[::ffff:127.0.0.1]", "localhost"] if connect(name + ":{http}")])`)).
+			Prints("[]")
 		c.Python(m.Fill(`socket.create_connection(("127.0.0.1", {http}), 5)`)).Is("failed")
 		shell("curl -s http://inner.test:{http}").Holds("allow_private")
-		shell("git ls-remote ssh://git@unlisted.test/repo; curl -sp -x $HTTP_PROXY http://unlisted.test:22").Is("failed").Holds("HTTPS")
+		shell(
+			"git ls-remote ssh://git@unlisted.test/repo; curl -sp -x $HTTP_PROXY http://unlisted.test:22",
+		).Is("failed").
+			Holds("HTTPS")
 		if count := m.Connections.Load(); count != 0 {
 			t.Fatalf("%d connections got through", count)
 		}
 		c.Python(m.Fill(`connect("OPEN.test.:{http}")`)).Prints("True")
 
-		shell("curl -sS --connect-to unlisted.test:{https}:open.test:{https} https://unlisted.test:{https}").Is("failed").Lacks("hello")
+		shell(
+			"curl -sS --connect-to unlisted.test:{https}:open.test:{https} https://unlisted.test:{https}",
+		).Is("failed").
+			Lacks("hello")
 		shell("curl -sS --connect-to unlisted.test:{https}:open.test:{https} https://open.test:{https}").Prints("hello")
-		shell(`curl -s -H "Host: unlisted.test" -H "Authorization: Bearer $TOKEN" https://api.test:{https}`).Holds("refused").Lacks("hello")
-		shell("curl -fsSL 'http://open.test:{http}/redirect?to=http://unlisted.test:{http}/'").Is("failed").Holds(m.Fill("unlisted.test:{http} was refused"), "request_access")
-		shell(`curl -sL --location-trusted -H "Authorization: Bearer $TOKEN" 'https://api.test:{https}/redirect?to=https://open.test:{https}/'`).Prints("hello")
+		shell(
+			`curl -s -H "Host: unlisted.test" -H "Authorization: Bearer $TOKEN" https://api.test:{https}`,
+		).Holds("refused").
+			Lacks("hello")
+		shell(
+			"curl -fsSL 'http://open.test:{http}/redirect?to=http://unlisted.test:{http}/'",
+		).Is("failed").
+			Holds(m.Fill("unlisted.test:{http} was refused"), "request_access")
+		shell(
+			`curl -sL --location-trusted -H "Authorization: Bearer $TOKEN" 'https://api.test:{https}/redirect?to=https://open.test:{https}/'`,
+		).Prints("hello")
 		shell(`curl -s -H "Authorization: Bearer $TOKEN" http://api.test:{http}`).Is("ok")
 		shell(`curl -s -X DELETE -H "Authorization: Bearer $TOKEN" https://api.test:{https}`).Holds("read-only").Lacks("hello")
 		h.Recorded("egress", "the refusal", func(r *audit.Record) bool {
@@ -115,7 +130,14 @@ func TestAConnectionEndsWithTheAccessThatAllowedIt(t *testing.T) {
 		home, err := state.Open(t.Context(), cfg, func(what string, err error) { t.Errorf("%s: %v", what, err) })
 		testkit.Check(t, err)
 		defer home.Close()
-		testkit.Check(t, home.Store.GrantAccess(t.Context(), h.Records("decision")[0].Caller.Owner, store.Access{Kind: "host", Value: host, Expires: time.Now().Add(time.Second)}))
+		testkit.Check(
+			t,
+			home.Store.GrantAccess(
+				t.Context(),
+				h.Records("decision")[0].Caller.Owner,
+				store.Access{Kind: "host", Value: host, Expires: time.Now().Add(time.Second)},
+			),
+		)
 		m.awaitOpen(0)
 		h.Recorded("egress", "the cut", func(r *audit.Record) bool { return strings.Contains(r.Reason, "has expired") })
 	})
@@ -152,14 +174,16 @@ func TestACompanysCAAndProxyAreUsedOnlyWhenConfigured(t *testing.T) {
 		h.Configure(strings.Replace(m.Network("open.test"), m.CA, "", 1))
 		c := h.Serve()
 		c.Shell("curl -sS " + url).Is("failed").Holds("certificate")
-		if c.Call("fetch_url", "url", url).Holds("certificate"); relayed.Load() != 0 {
+		c.Call("fetch_url", "url", url).Holds("certificate")
+		if relayed.Load() != 0 {
 			t.Error("the server's own proxy setting was used")
 		}
 
 		h.Configure(m.Network("open.test") + "  upstream_proxy: " + proxy)
 		c = h.Serve()
 		c.Shell("curl -sS " + url).Prints("hello")
-		if c.Call("fetch_url", "url", url).Is("ok"); relayed.Load() != 2 || len(h.Holding(password)) != 1 {
+		c.Call("fetch_url", "url", url).Is("ok")
+		if relayed.Load() != 2 || len(h.Holding(password)) != 1 {
 			t.Errorf("%d connections were relayed; the password is in %v", relayed.Load(), h.Holding(password))
 		}
 	})

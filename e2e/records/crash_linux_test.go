@@ -27,7 +27,14 @@ func killUnderLoad(t *testing.T, h *testkit.Host, round int) (receipts string) {
 		callers.Go(func() {
 			defer first()
 			for i := range 200 {
-				result, err := c.Try(t.Context(), "write_file", "path", fmt.Sprintf("out/%d-%d-%d", round, caller, i), "content", "x")
+				result, err := c.Try(
+					t.Context(),
+					"write_file",
+					"path",
+					fmt.Sprintf("out/%d-%d-%d", round, caller, i),
+					"content",
+					"x",
+				)
 				if err != nil {
 					return
 				} else if result.Field("status") != "ok" {
@@ -68,13 +75,15 @@ func TestEveryEffectHasItsDecisionAfter200Kills(t *testing.T) {
 		for _, file := range files {
 			// A write that was cut short can leave its temporary file.
 			if !strings.HasPrefix(file.Name(), ".") {
-				if effects++; !decided[file.Name()] {
+				effects++
+				if !decided[file.Name()] {
 					t.Errorf("%s was written with no decision", file.Name())
 				}
 			}
 		}
 		cut := len(decided) - len(h.Records("outcome"))
-		if t.Logf("%d effects, %d decisions, %d calls cut short", effects, len(decided), cut); effects < 200 || cut == 0 {
+		t.Logf("%d effects, %d decisions, %d calls cut short", effects, len(decided), cut)
+		if effects < 200 || cut == 0 {
 			t.Error("the kills did not come under load")
 		}
 		h.Serve().Shell("true").Is("ok")

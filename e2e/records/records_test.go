@@ -25,14 +25,19 @@ func TestRecordsAndReceiptsTellAndProveACall(t *testing.T) {
 		c := h.ServeWith(h.Must("token", "narrow", h.Mint("ada", "--delegable"), "--holder", "helper"), nil)
 		ran := c.Shell("echo 1 >made.txt; cat made.txt").Prints("1")
 		h.Must("keys", "rotate", "--audit")
-		receipts := h.Write("receipts", receipt(ran)+"\n"+receipt(c.Call("nothing").Is("invalid"))+"\n"+receipt(c.Shell("false").Is("failed")))
+		receipts := h.Write(
+			"receipts",
+			receipt(ran)+"\n"+receipt(c.Call("nothing").Is("invalid"))+"\n"+receipt(c.Shell("false").Is("failed")),
+		)
 		c.Session.Close()
 
 		decision, outcome := h.Records("decision")[0], h.Records("outcome")[0]
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(ran.Text)))
 		payload, _ := base64.RawURLEncoding.DecodeString(strings.Split(receipt(ran), ".")[1])
-		if outcome.OutputHash != digest || !strings.Contains(string(payload), digest) || on.Backend == "docker" && !strings.Contains(outcome.Sandbox.Image, "sha256:") ||
-			len(decision.Caller.Links) != 2 || decision.Policy != h.Records("policy")[0].Policy {
+		if outcome.OutputHash != digest || !strings.Contains(string(payload), digest) ||
+			on.Backend == "docker" && !strings.Contains(outcome.Sandbox.Image, "sha256:") ||
+			len(decision.Caller.Links) != 2 ||
+			decision.Policy != h.Records("policy")[0].Policy {
 			t.Errorf("recorded %+v\nand %+v\nwith the receipt %s", decision, outcome, payload)
 		}
 		story := h.Must("audit", "show", decision.Call)
@@ -119,13 +124,16 @@ func TestResultsAreCleanedAndFlagsCanRefuse(t *testing.T) {
 		h.Configure(config)
 		c := h.Serve()
 		export := func(name string) *testkit.Result { return c.Call("export_files", "paths", []string{"data/" + name}) }
-		c.Shell("cat data/key.txt; sed -n 's/key = //p' data/key.txt | base64; touch EMP-123456").Is("ok").Holds("first\nkey = ", "\nthird\n").
+		c.Shell("cat data/key.txt; sed -n 's/key = //p' data/key.txt | base64; touch EMP-123456").
+			Is("ok").
+			Holds("first\nkey = ", "\nthird\n").
 			Lacks(value, base64.StdEncoding.EncodeToString([]byte(value))[:20], "EMP-123456")
 		c.Shell(`printf '1%%\r\033[32m100%%\033[0m\n'`).Prints("100%")
 		c.Shell("cat data/orders.txt").Prints(orders).Holds("[notice]")
 		export("key.txt").Is("denied").Holds("secret")
 		export("tool").Is("ok")
-		if export("plain.txt").Is("ok"); h.Read("glovebox-output/plain.txt") != h.Read("data/plain.txt") || h.Has("glovebox-output/key.txt") {
+		export("plain.txt").Is("ok")
+		if h.Read("glovebox-output/plain.txt") != h.Read("data/plain.txt") || h.Has("glovebox-output/key.txt") {
 			t.Error("an export must pass unchanged or not at all")
 		}
 

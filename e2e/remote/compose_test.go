@@ -19,9 +19,20 @@ func TestCompose(t *testing.T) {
 		socket := strings.TrimPrefix(testkit.DockerHost(), "unix://")
 		testkit.Check(t, os.Mkdir(h.Path("state"), 0o700))
 		testkit.Check(t, os.Chown(h.Path("state"), 65532, 65532))
-		h.Env = append(h.Env, "GLOVEBOX_IMAGE="+testkit.ServerImage(t), "GLOVEBOX_STATE="+h.Path("state"), "GLOVEBOX_ADDRESS=127.0.0.1:0",
-			"DOCKER_SOCKET="+socket, "DOCKER_GID="+strings.TrimSpace(h.Exec(h.Program("stat", "-c", "%g", socket)).Stdout),
-			"COMPOSE_FILE="+filepath.Join(testkit.Root(), "deploy", "compose.yaml"), "COMPOSE_PROJECT_NAME="+strings.ToLower(rand.Text()))
+		h.Env = append(
+			h.Env,
+			"GLOVEBOX_IMAGE="+testkit.ServerImage(t),
+			"GLOVEBOX_STATE="+h.Path("state"),
+			"GLOVEBOX_ADDRESS=127.0.0.1:0",
+			"DOCKER_SOCKET="+socket,
+			"DOCKER_GID="+strings.TrimSpace(h.Exec(h.Program("stat", "-c", "%g", socket)).Stdout),
+			"COMPOSE_FILE="+filepath.Join(
+				testkit.Root(),
+				"deploy",
+				"compose.yaml",
+			),
+			"COMPOSE_PROJECT_NAME="+strings.ToLower(rand.Text()),
+		)
 		compose := func(args ...string) string {
 			t.Helper()
 			output := h.Exec(h.Program(program, args...))
@@ -38,7 +49,7 @@ func TestCompose(t *testing.T) {
 		})
 		compose("up", "--detach", "--no-build", "--pull", "never")
 		var address []string
-		testkit.Eventually(t, patience, "the server listens", func() bool {
+		testkit.Eventually(t, longestWait, "the server listens", func() bool {
 			log := compose("logs")
 			address = regexp.MustCompile(`"listening":"([^"]+)"`).FindStringSubmatch(log)
 			return address != nil || strings.Contains(log, "glovebox: ")
@@ -51,7 +62,13 @@ func TestCompose(t *testing.T) {
 		c := site.Client(compose("exec", "-T", "glovebox", "glovebox", "token", "mint", "--subject", "ann", "--tool", "*"))
 		c.Python("import os; open('out.txt', 'w').write('made'); print(os.getuid() != 0)").Prints("True")
 		c.Call("export_files", "paths", []string{"out.txt"}).Is("ok")
-		send(t, "GET", site.URL+"/files/out.txt", compose("exec", "-T", "glovebox", "glovebox", "token", "mint", "--subject", "ann", "--tool", "*"), "").is(200, "made")
+		send(
+			t,
+			"GET",
+			site.URL+"/files/out.txt",
+			compose("exec", "-T", "glovebox", "glovebox", "token", "mint", "--subject", "ann", "--tool", "*"),
+			"",
+		).is(200, "made")
 		compose("exec", "-T", "glovebox", "glovebox", "audit", "verify")
 	})
 }

@@ -15,14 +15,27 @@ func TestUploadAndDownload(t *testing.T) {
 	t.Parallel()
 	h := testkit.NewHost(t, testkit.Raced)
 	h.Configure("http: {max_upload: 1MiB, max_body: 64KiB}")
-	site := h.ServeHTTP("--policy", h.Write("policy.yaml", `{default: allow, rules: [{name: no-databases, on: export, when: 'file.path.endsWith(".db")', effect: deny}]}`))
+	site := h.ServeHTTP(
+		"--policy",
+		h.Write(
+			"policy.yaml",
+			`{default: allow, rules: [{name: no-databases, on: export, when: 'file.path.endsWith(".db")', effect: deny}]}`,
+		),
+	)
 	token, files := h.Mint("ann"), site.URL+"/files/"
 	c, content := site.Client(token), make([]byte, 600<<10)
 	rand.Read(content)
 
 	send(t, "PUT", files+"in/gr%C3%B6%C3%9Fe%201.bin", token, string(content)).is(200, "Glovebox-Receipt:[")
 	c.Shell("sha256sum <'in/größe 1.bin'").Prints(fmt.Sprintf("%x  -", sha256.Sum256(content)))
-	if got := send(t, "GET", files+"in/gr%C3%B6%C3%9Fe%201.bin", token, "").is(200); got.text != string(content) || got.Trailer.Get("Glovebox-Receipt") == "" {
+	if got := send(
+		t,
+		"GET",
+		files+"in/gr%C3%B6%C3%9Fe%201.bin",
+		token,
+		"",
+	).is(200); got.text != string(content) ||
+		got.Trailer.Get("Glovebox-Receipt") == "" {
 		t.Errorf("%d bytes came back, with the trailer %v", len(got.text), got.Trailer)
 	}
 	send(t, "PUT", files+"empty?sandbox=other", token, "").is(200)
@@ -55,7 +68,10 @@ func TestUploadAndDownload(t *testing.T) {
 	c.Shell("cat kept.db").Prints("rows")
 	c.Shell("head -c 2000000 /dev/zero >large").Is("ok")
 	send(t, "GET", files+"large", token, "").is(403, "1MiB")
-	if exports := h.Records("export"); len(exports) == 0 || exports[0].Files[0].SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) {
+	if exports := h.Records(
+		"export",
+	); len(exports) == 0 ||
+		exports[0].Files[0].SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) {
 		t.Errorf("the download's record: %+v", exports)
 	}
 }

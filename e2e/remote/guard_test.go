@@ -28,7 +28,14 @@ func TestChallengesOriginsAndHosts(t *testing.T) {
 	toolless := h.Must("token", "mint")
 	for _, route := range []string{"POST /mcp", "GET /mcp", "GET /sse", "POST /message", "PUT /files/a", "GET /files/a"} {
 		method, path, _ := strings.Cut(route, " ")
-		if a := send(t, method, site.URL+path+"?access_token="+good, "", "").is(401, `Bearer resource_metadata="`+site.URL); strings.Contains(a.Header.Get("WWW-Authenticate"), "error=") || !a.Close {
+		if a := send(
+			t,
+			method,
+			site.URL+path+"?access_token="+good,
+			"",
+			"",
+		).is(401, `Bearer resource_metadata="`+site.URL); strings.Contains(a.Header.Get("WWW-Authenticate"), "error=") ||
+			!a.Close {
 			t.Errorf("%s with no token must name no error, and lose its connection: %v", route, a.Header)
 		}
 		for _, bad := range []string{"nonsense", good[:len(good)-4], revoked, elsewhere} {
@@ -38,10 +45,29 @@ func TestChallengesOriginsAndHosts(t *testing.T) {
 		for _, origin := range []string{"https://evil.example.test", "null", "https://app.example.test.evil.test"} {
 			send(t, method, site.URL+path, good, "", "Origin", origin).is(403, "http.origins")
 		}
-		send(t, method, site.URL+path, good, "", "Host", "evil.example.test", "Origin", "http://evil.example.test").is(403, "http.hosts")
+		send(
+			t,
+			method,
+			site.URL+path,
+			good,
+			"",
+			"Host",
+			"evil.example.test",
+			"Origin",
+			"http://evil.example.test",
+		).is(403, "http.hosts")
 	}
 	url, metadata := site.URL+"/mcp", site.URL+"/.well-known/oauth-protected-resource"
-	if send(t, "POST", url, good, ping, "Origin", "https://app.example.test").is(200, "Access-Control-Allow-Origin:[https://app.example.test]").Close {
+	if send(
+		t,
+		"POST",
+		url,
+		good,
+		ping,
+		"Origin",
+		"https://app.example.test",
+	).is(200, "Access-Control-Allow-Origin:[https://app.example.test]").
+		Close {
 		t.Error("a good token lost its connection")
 	}
 	send(t, "OPTIONS", url, "", "", "Origin", "https://app.example.test").is(204)
@@ -61,7 +87,13 @@ func TestChallengesOriginsAndHosts(t *testing.T) {
 	send(t, "POST", url, good, "["+ping+"]").is(400, "one JSON-RPC message")
 	send(t, "POST", url, good, `{"jsonrpc":"2.0","id":1,"method":"tasks/list"}`).is(200, "-32601")
 	for _, arguments := range []string{`{"code":"1","code":"2"}`, `{"code":"1","Code":"2"}`} {
-		send(t, "POST", url, good, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_code","arguments":`+arguments+`}}`).is(200, `"status":"invalid"`)
+		send(
+			t,
+			"POST",
+			url,
+			good,
+			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_code","arguments":`+arguments+`}}`,
+		).is(200, `"status":"invalid"`)
 	}
 	if strings.Contains(site.Log.String(), good) {
 		t.Error("the log holds a token")
@@ -117,7 +149,12 @@ func TestTLS(t *testing.T) {
 	testkit.Check(t, err)
 	key, _ := x509.MarshalPKCS8PrivateKey(private)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	site := h.ServeHTTP("--tls-cert", h.Write("cert.pem", string(certificate)), "--tls-key", h.Write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
+	site := h.ServeHTTP(
+		"--tls-cert",
+		h.Write("cert.pem", string(certificate)),
+		"--tls-key",
+		h.Write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
+	)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
 	secure := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}

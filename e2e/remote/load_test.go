@@ -80,7 +80,7 @@ func TestAdmission(t *testing.T) {
 	ann, url := h.Mint("ann"), site.URL+"/mcp"
 	stream := openStream(t, site, ann)
 	send(t, "POST", stream.endpoint, ann, shellCall(1, held("first"), "")).is(202)
-	testkit.Eventually(t, patience, "the first call is let in", func() bool { return len(h.Records("decision")) == 1 })
+	testkit.Eventually(t, longestWait, "the first call is let in", func() bool { return len(h.Records("decision")) == 1 })
 	send(t, "POST", stream.endpoint, ann, shellCall(2, "echo waited", "")).is(202)
 	send(t, "POST", stream.endpoint, ann, shellCall(3, "echo waited", "")).is(202)
 	stream.next(`"status":"unavailable"`, `"retry_after_seconds":1`)
@@ -89,7 +89,7 @@ func TestAdmission(t *testing.T) {
 	stream.next(`"stdout":"waited\n"`)
 
 	send(t, "POST", stream.endpoint, ann, shellCall(4, held("second"), "")).is(202)
-	testkit.Eventually(t, patience, "her place is taken again", func() bool { return len(h.Records("decision")) == 5 })
+	testkit.Eventually(t, longestWait, "her place is taken again", func() bool { return len(h.Records("decision")) == 5 })
 	send(t, "POST", url, h.Mint("bob"), shellCall(1, "echo served", "")).is(200, `"stdout":"served\n"`)
 	stream.Close()
 }
@@ -103,9 +103,9 @@ func TestDraining(t *testing.T) {
 		site, token := h.ServeHTTP(), h.Mint("ann", "--mount", "shared:rw")
 		idle := openStream(t, site, token)
 		call := later(t, request("POST", site.URL+"/mcp", token, strings.NewReader(shellCall(1, held("shared/call"), ""))))
-		testkit.Eventually(t, patience, "the call runs", func() bool { return h.Has("shared/call") })
+		testkit.Eventually(t, longestWait, "the call runs", func() bool { return h.Has("shared/call") })
 		testkit.Check(t, site.Server.Process.Signal(syscall.SIGTERM))
-		testkit.Eventually(t, patience, "it is not ready", func() bool {
+		testkit.Eventually(t, longestWait, "it is not ready", func() bool {
 			a := send(t, "GET", site.URL+"/readyz", "", "")
 			return a.err != nil || a.StatusCode == 503
 		})

@@ -38,7 +38,12 @@ func TestIdentityProvider(t *testing.T) {
 		} else if fetches.Add(1); key == nil {
 			w.WriteHeader(http.StatusBadGateway)
 		} else {
-			fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","use":"sig","kid":%q,"x":%q}]}`, key.id, base64.RawURLEncoding.EncodeToString(key.private[32:]))
+			fmt.Fprintf(
+				w,
+				`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","use":"sig","kid":%q,"x":%q}]}`,
+				key.id,
+				base64.RawURLEncoding.EncodeToString(key.private[32:]),
+			)
 		}
 	}))
 	defer provider.Close()
@@ -51,8 +56,16 @@ oidc:
   budget_period: 87600h`)
 	key, url := newProviderKey("first"), site.URL+"/mcp"
 	signed := func(method jwt.SigningMethod, id string, secret any, changes jwt.MapClaims) string {
-		claims := jwt.MapClaims{"iss": provider.URL, "aud": "glovebox-prod", "sub": "ann", "azp": "notebook", "groups": []string{"analysts"},
-			"iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(), "jti": rand.Text()}
+		claims := jwt.MapClaims{
+			"iss":    provider.URL,
+			"aud":    "glovebox-prod",
+			"sub":    "ann",
+			"azp":    "notebook",
+			"groups": []string{"analysts"},
+			"iat":    time.Now().Unix(),
+			"exp":    time.Now().Add(time.Hour).Unix(),
+			"jti":    rand.Text(),
+		}
 		maps.Copy(claims, changes)
 		maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 		token := jwt.NewWithClaims(method, claims)
@@ -69,11 +82,17 @@ oidc:
 		t.Errorf("an outage told the caller too much: %s", a.text)
 	}
 	published.Store(key)
-	testkit.Eventually(t, patience, "the provider is tried again", func() bool {
+	testkit.Eventually(t, longestWait, "the provider is tried again", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		return send(t, "POST", url, issue(nil), ping).StatusCode == 200
 	})
-	send(t, "GET", site.URL+"/.well-known/oauth-protected-resource/mcp", "", "").is(200, `"authorization_servers":["`+provider.URL)
+	send(
+		t,
+		"GET",
+		site.URL+"/.well-known/oauth-protected-resource/mcp",
+		"",
+		"",
+	).is(200, `"authorization_servers":["`+provider.URL)
 
 	// Each call has a refreshed token, and finds the same sandbox and the same budget.
 	for _, want := range []string{`"stdout":"1\n"`, `"stdout":"2\n"`, `"stdout":"3\n"`, `"status":"denied"`} {
@@ -112,7 +131,12 @@ oidc:
 	}
 	current := issue(nil)
 	h.Must("token", "revoke", "--subject", "ann")
-	testkit.Eventually(t, patience, "the server has noticed", func() bool { return send(t, "POST", url, current, ping).StatusCode != 200 })
+	testkit.Eventually(
+		t,
+		longestWait,
+		"the server has noticed",
+		func() bool { return send(t, "POST", url, current, ping).StatusCode != 200 },
+	)
 	send(t, "POST", url, current, ping).is(401, "revoked")
 	if caller := h.Records("outcome")[0].Caller; caller.Issuer != provider.URL || caller.Subject != "ann" {
 		t.Errorf("the record's caller: %+v", caller)

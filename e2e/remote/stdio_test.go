@@ -54,7 +54,7 @@ func (s *stdioServer) say(text string) {
 func (s *stdioServer) awaitExit() {
 	select {
 	case <-s.exited:
-	case <-time.After(patience):
+	case <-time.After(longestWait):
 		_ = s.Process.Kill()
 		<-s.exited
 	}
@@ -81,7 +81,10 @@ func TestStdioSurvivesBadLines(t *testing.T) {
 	h.Configure("http: {max_body: 256KiB}")
 	say, out := rawStdio(t, h)
 	write := func(size int) string {
-		return `"method":"tools/call","params":{"name":"write_file","arguments":{"path":"a","content":"` + strings.Repeat("x ", size/2) + `"}}`
+		return `"method":"tools/call","params":{"name":"write_file","arguments":{"path":"a","content":"` + strings.Repeat(
+			"x ",
+			size/2,
+		) + `"}}`
 	}
 	for _, c := range [][]string{
 		{`{"jsonrpc":"2.0","id":1,` + write(200<<10) + `}`, `"id":1`, `"status":"ok"`},
@@ -116,7 +119,14 @@ func TestThirtyLargeWritesAtOnceOnStdio(t *testing.T) {
 	out := s.initialize()
 	content := strings.Repeat("some text ", 1_000_000)
 	write := func(id int) {
-		s.say(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"write_file","arguments":{"path":"f%d","content":"%s"}}}`, id, id%3, content))
+		s.say(
+			fmt.Sprintf(
+				`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"write_file","arguments":{"path":"f%d","content":"%s"}}}`,
+				id,
+				id%3,
+				content,
+			),
+		)
 	}
 	const writes = 30
 	for id := range writes {
@@ -153,7 +163,7 @@ func TestStdioCancelsBehindLargeCalls(t *testing.T) {
 	for id := 1; id <= 2; id++ {
 		say(cancellation(id, ""))
 	}
-	testkit.Eventually(t, patience, "a large call gets through", func() bool {
+	testkit.Eventually(t, longestWait, "a large call gets through", func() bool {
 		say(shellCall(6, "echo free", strings.Repeat(" ", 10<<20)))
 		return strings.Contains(out.next(`"id":6`), `"stdout":"free\n"`)
 	})
@@ -177,7 +187,7 @@ func TestAStdioClientStopsReadingAndLeaves(t *testing.T) {
 				s.say(fmt.Sprintf(`{"jsonrpc":"2.0","id":"%d%s","method":"ping"}`, id, strings.Repeat("x", 4<<10)))
 			}
 			s.say(shellCall(1, "sleep 600", ""))
-			testkit.Eventually(t, patience, "the call is under way", func() bool { return len(h.Records("decision")) > 0 })
+			testkit.Eventually(t, longestWait, "the call is under way", func() bool { return len(h.Records("decision")) > 0 })
 			s.say(strings.Repeat("not json\n", 900))
 			testkit.Check(t, leave(s))
 			s.awaitExit()
@@ -207,11 +217,11 @@ func TestStdioCancelsBehindManyCalls(t *testing.T) {
 		out.next(fmt.Sprintf(`"id":%d`, id), "too many requests")
 	}
 	// One lost cancellation would hold a place for ten minutes, or answer before this.
-	testkit.Eventually(t, patience, "a call gets through", func() bool {
+	testkit.Eventually(t, longestWait, "a call gets through", func() bool {
 		say(shellCall(1000, "echo free", ""))
 		return strings.Contains(out.next(`"id":1000`), `"stdout":"free\n"`)
 	})
-	testkit.Eventually(t, patience, "no command is left", func() bool {
+	testkit.Eventually(t, longestWait, "no command is left", func() bool {
 		say(shellCall(1001, "cat /proc/[0-9]*/comm | grep -c sleep", ""))
 		return strings.Contains(out.next(`"id":1001`), `"stdout":"0\n"`)
 	})
@@ -236,7 +246,7 @@ func TestStdioTokens(t *testing.T) {
 	h.Write("token", h.Mint("ann", "--ttl", "2h"))
 	c.Python("print(kept)").Prints("5")
 	h.Must("token", "revoke", first)
-	testkit.Eventually(t, patience, "what it started is killed", func() bool { return len(h.Records("lifecycle")) > 1 })
+	testkit.Eventually(t, longestWait, "what it started is killed", func() bool { return len(h.Records("lifecycle")) > 1 })
 	c.Python("print(1)").Prints("1")
 	for _, token := range []string{first, ""} {
 		h.Write("token", token)

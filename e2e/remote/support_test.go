@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	patience   = 2 * time.Minute
-	initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"raw","version":"1"}}}`
-	ping       = `{"jsonrpc":"2.0","id":"ping","method":"ping"}`
+	longestWait = 2 * time.Minute
+	initialize  = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"raw","version":"1"}}}`
+	ping        = `{"jsonrpc":"2.0","id":"ping","method":"ping"}`
 )
 
 func serve(t *testing.T, on testkit.Target, config string) (*testkit.Host, *testkit.Site) {
@@ -27,7 +27,12 @@ func serve(t *testing.T, on testkit.Target, config string) (*testkit.Host, *test
 }
 
 func shellCall(id int, command, more string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"run_command","arguments":{"command":%q}%s}}`, id, command, more)
+	return fmt.Sprintf(
+		`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"run_command","arguments":{"command":%q}%s}}`,
+		id,
+		command,
+		more,
+	)
 }
 
 func cancellation(id int, more string) string {
@@ -41,7 +46,12 @@ func held(name string) string {
 
 func awaitFile(c *testkit.Client, name string) {
 	c.T.Helper()
-	testkit.Eventually(c.T, patience, name+" exists", func() bool { return c.Call("read_file", "path", name).Field("status") == "ok" })
+	testkit.Eventually(
+		c.T,
+		longestWait,
+		name+" exists",
+		func() bool { return c.Call("read_file", "path", name).Field("status") == "ok" },
+	)
 }
 
 func cancelled(h *testkit.Host) (count int) {
@@ -65,7 +75,8 @@ func request(method, url, token string, body io.Reader, headers ...string) *http
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
 	for i := 0; i < len(headers); i += 2 {
-		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+		r.Header.Set(headers[i], headers[i+1])
+		if headers[i] == "Host" {
 			r.Host = headers[i+1]
 		}
 	}
@@ -144,7 +155,7 @@ func (l lines) next(parts ...string) (line string) {
 	l.t.Helper()
 	select {
 	case line = <-l.from:
-	case <-time.After(patience):
+	case <-time.After(longestWait):
 		l.t.Fatalf("no line came with %q", parts)
 	}
 	holds(l.t, line, parts...)

@@ -21,7 +21,11 @@ func TestAnotherTenantsHandleIsLikeNone(t *testing.T) {
 	site := h.ServeHTTP("--policy", h.Write("policy.yaml", askPolicy))
 	annToken, bobToken := h.Mint("ann"), h.Mint("bob")
 	ann := site.Client(annToken)
-	bob := testkit.Connect(t, &mcp.SSEClientTransport{Endpoint: site.URL + "/sse", HTTPClient: &http.Client{Transport: testkit.Bearer(bobToken)}}, nil)
+	bob := testkit.Connect(
+		t,
+		&mcp.SSEClientTransport{Endpoint: site.URL + "/sse", HTTPClient: &http.Client{Transport: testkit.Bearer(bobToken)}},
+		nil,
+	)
 	bob.Python("print(6 * 7)").Prints("42")
 	ann.Python("secret = 1; open('plans.txt', 'w').write('mine'); print(2)").Prints("2")
 	ann.Call("write_file", "sandbox", "annex", "path", "plans.txt", "content", "mine").Is("ok")
@@ -102,7 +106,15 @@ func TestOnlyItsCallerCancelsACall(t *testing.T) {
 	session := []string{"Mcp-Session-Id", send(t, "POST", url, ann, initialize).is(200).Header.Get("Mcp-Session-Id")}
 	start := func(ctx context.Context, round string) (inSession, stateless <-chan answer) {
 		inSession = later(t, request("POST", url, ann, strings.NewReader(shellCall(7, held(round+"-session"), "")), session...))
-		stateless = later(t, request("POST", url, ann, strings.NewReader(shellCall(7, held(round+"-stateless"), ","+testkit.Modern)), modern("tools/call")...).WithContext(ctx))
+		stateless = later(
+			t,
+			request(
+				"POST",
+				url,
+				ann,
+				strings.NewReader(shellCall(7, held(round+"-stateless"), ","+testkit.Modern)),
+				modern("tools/call")...).WithContext(ctx),
+		)
 		send(t, "POST", stream.endpoint, ann, shellCall(7, held(round+"-sse"), "")).is(202)
 		for _, transport := range []string{"-session", "-stateless", "-sse"} {
 			awaitFile(c, round+transport)
@@ -113,7 +125,13 @@ func TestOnlyItsCallerCancelsACall(t *testing.T) {
 	inSession, stateless := start(t.Context(), "kept")
 	send(t, "POST", url, bob, cancellation(7, "")).is(202)
 	send(t, "POST", url, bob, cancellation(7, ""), session...).is(404)
-	send(t, "POST", url, bob, cancellation(7, ","+testkit.Modern), append(modern("notifications/cancelled"), session...)...).is(202)
+	send(
+		t,
+		"POST",
+		url,
+		bob,
+		cancellation(7, ","+testkit.Modern),
+		append(modern("notifications/cancelled"), session...)...).is(202)
 	send(t, "POST", stream.endpoint, bob, cancellation(7, "")).is(404)
 	send(t, "POST", bobs.endpoint, bob, cancellation(7, "")).is(202)
 	c.Shell("touch kept-session.go kept-stateless.go kept-sse.go").Is("ok")
@@ -129,19 +147,19 @@ func TestOnlyItsCallerCancelsACall(t *testing.T) {
 	send(t, "POST", url, ann, cancellation(7, ""), session...).is(202)
 	send(t, "POST", stream.endpoint, ann, cancellation(7, "")).is(202)
 	(<-inSession).is(200, "cancel")
-	testkit.Eventually(t, patience, "three calls are cancelled", func() bool { return cancelled(h) == 3 })
+	testkit.Eventually(t, longestWait, "three calls are cancelled", func() bool { return cancelled(h) == 3 })
 	send(t, "POST", stream.endpoint, ann, shellCall(8, held("cut-stream"), "")).is(202)
 	awaitFile(c, "cut-stream")
 	stream.Close()
-	testkit.Eventually(t, patience, "the stream's end cancels its call", func() bool { return cancelled(h) == 4 })
+	testkit.Eventually(t, longestWait, "the stream's end cancels its call", func() bool { return cancelled(h) == 4 })
 	c.Shell("cat /proc/[0-9]*/cmdline | grep -ac 'touch cu[t]-' || true").Prints("0")
 }
 
 func TestAStreamEndsWithItsToken(t *testing.T) {
 	t.Parallel()
 	h, site := serve(t, testkit.Native, "")
-	testkit.Eventually(t, patience, "a stream opens before its token expires", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+	testkit.Eventually(t, longestWait, "a stream opens before its token expires", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), longestWait)
 		defer cancel()
 		a := do(t, request("GET", site.URL+"/sse", h.QuickMint("ann", 2*time.Second), nil).WithContext(ctx))
 		testkit.Check(t, a.err)

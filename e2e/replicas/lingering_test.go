@@ -33,11 +33,11 @@ type guest struct {
 	destroy  func()
 
 	mu      sync.Mutex
-	current *visit
+	current *attachment
 }
 
-// visit is one server's stream.
-type visit struct {
+// attachment is one server's stream.
+type attachment struct {
 	session  *yamux.Session
 	replaced atomic.Bool
 }
@@ -92,7 +92,7 @@ func (l *lingering) Attach(_ context.Context, handle string) (*sandbox.Instance,
 	if err != nil {
 		return nil, err
 	}
-	v := &visit{session: session}
+	v := &attachment{session: session}
 	g.mu.Lock()
 	if last := g.current; last != nil {
 		last.replaced.Store(true)
@@ -120,13 +120,13 @@ func (l *lingering) Attach(_ context.Context, handle string) (*sandbox.Instance,
 	}, nil
 }
 
-func (g *guest) visitor() *visit {
+func (g *guest) visitor() *attachment {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.current
 }
 
-func (g *guest) freezeIfLeftBy(v *visit) {
+func (g *guest) freezeIfLeftBy(v *attachment) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.current != v {

@@ -71,7 +71,8 @@ func eachEnding(t *testing.T, sharedHome bool, test func(t *testing.T, successor
 
 func TestWithASharedHomeTheSuccessorHasTheFiles(t *testing.T) {
 	eachEnding(t, true, func(t *testing.T, c *testkit.Client, workspace, told string) {
-		if !strings.Contains(told, "variables") || strings.Contains(told, "stayed in that replica's home") || strings.Contains(told, "another server") {
+		if !strings.Contains(told, "variables") || strings.Contains(told, "stayed in that replica's home") ||
+			strings.Contains(told, "another server") {
 			t.Errorf("only variables and jobs were lost, but the caller was told:\n%s", told)
 		}
 		sameField(t, c.Call("sandbox_info"), "workspace", workspace)
@@ -100,10 +101,17 @@ func TestACallThatWasWithTheLostHolderIsNotMadeAgain(t *testing.T) {
 		direct.Shell("true").Is("ok")
 		replies := make(chan *testkit.Result, 1)
 		go func() {
-			reply, _ := c.Try(context.Background(), "run_command", "command", "echo ran >>runs; sleep 100", "timeout_seconds", 120)
+			reply, _ := c.Try(
+				context.Background(),
+				"run_command",
+				"command",
+				"echo ran >>runs; sleep 100",
+				"timeout_seconds",
+				120,
+			)
 			replies <- reply
 		}()
-		testkit.Eventually(t, patience, "the call runs", func() bool {
+		testkit.Eventually(t, longestWait, "the call runs", func() bool {
 			return len(replies) > 0 || strings.Contains(direct.Call("read_file", "path", "runs").Text, "ran")
 		})
 		testkit.Check(t, holder.Server.Process.Kill())

@@ -19,7 +19,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
 )
 
-const patience = 2 * time.Minute
+const longestWait = 2 * time.Minute
 
 // onNative is for tests that need no other back end.
 func onNative(t *testing.T, test func(*testing.T)) {
@@ -82,8 +82,12 @@ func newFleet(t *testing.T, sharedHome bool) *fleet {
 
 // config gives the vault these labels.
 func (f *fleet) config(labels string) string {
-	return fmt.Sprintf("storage: {database_from_env: DATABASE}\nmounts: {app: {path: %q, mode: review}, vault: {path: %q, labels: [%s]}}",
-		f.hosts[0].Path("app"), f.hosts[0].Path("vault"), labels)
+	return fmt.Sprintf(
+		"storage: {database_from_env: DATABASE}\nmounts: {app: {path: %q, mode: review}, vault: {path: %q, labels: [%s]}}",
+		f.hosts[0].Path("app"),
+		f.hosts[0].Path("vault"),
+		labels,
+	)
 }
 
 // unlabel takes the vault's label out of the second replica's config, once the first has started. A label that the

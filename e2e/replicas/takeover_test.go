@@ -76,7 +76,11 @@ func (f *fleet) startReplica(t *testing.T, h *testkit.Host, backend sandbox.Back
 			t.Logf("the replica's log:\n%.3000s", log)
 		}
 	})
-	home, err := state.Open(context.Background(), f.loadConfig(t, h), func(what string, err error) { fmt.Fprintln(log, what, err) })
+	home, err := state.Open(
+		context.Background(),
+		f.loadConfig(t, h),
+		func(what string, err error) { fmt.Fprintln(log, what, err) },
+	)
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, home.Close()) })
 	here, err := presence.Claim(h.Home)
@@ -139,7 +143,9 @@ func TestASuccessorTakesOverTheLivingGuest(t *testing.T) {
 				clients := []*testkit.Client{other.Client(f.token), other.Client(f.token), other.Client(f.token)}
 				c := clients[0]
 				c.Shell("echo kept >own; echo changed >app/main.txt").Is("ok")
-				job := c.Shell("until [ -e go ]; do sleep 0.1; done; echo survived", "background", true).Is("running").Field("job")
+				job := c.Shell("until [ -e go ]; do sleep 0.1; done; echo survived", "background", true).
+					Is("running").
+					Field("job")
 
 				if row.stops {
 					holder.stop()
@@ -151,7 +157,7 @@ func TestASuccessorTakesOverTheLivingGuest(t *testing.T) {
 				}
 				if !row.stops {
 					// The old holder lets go without ending the guest, and forwards to the new one.
-					testkit.Eventually(t, patience, "the old holder forwards", func() bool {
+					testkit.Eventually(t, longestWait, "the old holder forwards", func() bool {
 						live, _ := holder.gate.Workspaces.Counts()
 						return live == 0 && direct.Python("x").Field("stdout") != ""
 					})
@@ -181,7 +187,12 @@ func TestASuccessorEndsWhatARevokedTokenStarted(t *testing.T) {
 		const running = "cat /proc/$(cat pid)/comm || echo ended"
 		direct := holder.Client(f.token)
 		direct.Shell("echo $$ >pid; exec sleep 600", "background", true).Is("running")
-		testkit.Eventually(t, patience, "the job runs", func() bool { return strings.TrimSpace(direct.Shell(running).Field("stdout")) == "sleep" })
+		testkit.Eventually(
+			t,
+			longestWait,
+			"the job runs",
+			func() bool { return strings.TrimSpace(direct.Shell(running).Field("stdout")) == "sleep" },
+		)
 		holder.stop()
 		f.hosts[1].Must("token", "revoke", f.token)
 		next := f.hosts[1].Mint("agent", "--mount", "app:review", "--mount", "vault")
@@ -196,7 +207,10 @@ func TestASuccessorDoesNotUndoTheUsersEdits(t *testing.T) {
 		holder.Client(f.token).Shell("echo kept >own; echo added >app/new.txt").Is("ok")
 		holder.stop()
 		f.hosts[0].Write("app/main.txt", "the user's edit")
-		other.Client(f.token).Shell("cat own app/main.txt").Prints("kept\nthe user's edit").Holds("unapplied changes", "were lost")
+		other.Client(f.token).
+			Shell("cat own app/main.txt").
+			Prints("kept\nthe user's edit").
+			Holds("unapplied changes", "were lost")
 	})
 }
 
@@ -207,6 +221,9 @@ func TestASuccessorSaysThatTheGuestIsGone(t *testing.T) {
 		holder.Client(f.token).Shell("echo kept >own; echo changed >app/main.txt").Is("ok")
 		holder.stop()
 		guests.destroyAll()
-		other.Client(f.token).Shell("cat own app/main.txt").Prints("kept\nchanged").Holds("the replica that held it was lost", "the same files")
+		other.Client(f.token).
+			Shell("cat own app/main.txt").
+			Prints("kept\nchanged").
+			Holds("the replica that held it was lost", "the same files")
 	})
 }

@@ -40,7 +40,10 @@ servers: {odd: {%s, mounts: [code, out]}}`, row.policy, row.mode, entry))
 			c := h.ServeWith(h.Mint("user", append(row.token, "--mount", "code", "--mount", "out:rw")...), nil)
 			listed := offered(c)["odd_count"] != ""
 			status := c.Call("odd_count").Field("status")
-			if wrote := h.Has("out/started"); listed != row.starts || (status == "ok") != row.starts || wrote != (row.starts && row.mode == "rw") {
+			if wrote := h.Has(
+				"out/started",
+			); listed != row.starts || (status == "ok") != row.starts ||
+				wrote != (row.starts && row.mode == "rw") {
 				t.Errorf("%+v: listed %t, wrote %t, and the call was %s", row, listed, wrote, status)
 			}
 			c.Session.Close()

@@ -37,8 +37,15 @@ func TestTheReadmesCommandsInAFreshClone(t *testing.T) {
 	h := newcomer(t, testkit.Native)
 	// The caches are the developer's own, so that nothing is downloaded or compiled again.
 	places := strings.Split(succeed(h, testkit.Root(), exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE")), "\n")
-	h.Env = append(h.Env, "PATH="+h.Path("go/bin")+":"+filepath.Join(places[0], "bin")+":"+testkit.SystemPath, "GOCACHE="+places[1], "GOMODCACHE="+places[2],
-		"GOFLAGS=-trimpath -buildvcs=false -ldflags=-w", "CGO_ENABLED=0", "GOPROXY=off")
+	h.Env = append(
+		h.Env,
+		"PATH="+h.Path("go/bin")+":"+filepath.Join(places[0], "bin")+":"+testkit.SystemPath,
+		"GOCACHE="+places[1],
+		"GOMODCACHE="+places[2],
+		"GOFLAGS=-trimpath -buildvcs=false -ldflags=-w",
+		"CGO_ENABLED=0",
+		"GOPROXY=off",
+	)
 	h.Write("exports/sales.csv", "item,qty\nbolt,42\n")
 	h.Write("src/app/main.py", "print(42)\n")
 	checkout := clone(h)
@@ -57,7 +64,10 @@ func TestTheReadmesCommandsInAFreshClone(t *testing.T) {
 	// The home goes too, so that the guest is built from the source that the program carries.
 	testkit.Check(t, os.RemoveAll(checkout))
 	testkit.Check(t, os.RemoveAll(h.Path(".local/state/glovebox")))
-	if got := shell("/", `glovebox run 'import os; print(6*7, os.getcwd(), os.path.exists("`+h.Dir+`"))'`); got != "42 /workspace False" {
+	if got := shell(
+		"/",
+		`glovebox run 'import os; print(6*7, os.getcwd(), os.path.exists("`+h.Dir+`"))'`,
+	); got != "42 /workspace False" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -27,7 +27,23 @@ func TestALaunchFromTheDesktopFindsDocker(t *testing.T) {
 		h := testkit.NewHost(t, on)
 		h.Env = []string{"HOME=" + h.Dir, "GLOVEBOX_HOME=" + h.Home, "PATH=" + testkit.SystemPath}
 		run := func() testkit.Output {
-			return h.Exec(h.Program(testkit.Program(t, "unshare"), "--user", "--map-root-user", "--mount", "sh", "-c", withEmptyRun, "sh", h.Binary, "run", "-l", "bash", "echo found"))
+			return h.Exec(
+				h.Program(
+					testkit.Program(t, "unshare"),
+					"--user",
+					"--map-root-user",
+					"--mount",
+					"sh",
+					"-c",
+					withEmptyRun,
+					"sh",
+					h.Binary,
+					"run",
+					"-l",
+					"bash",
+					"echo found",
+				),
+			)
 		}
 		nothing := run()
 		for _, tried := range []string{"/var/run/docker.sock", h.Path(".docker/run/docker.sock"), h.Path(".colima/default/docker.sock"), "podman/podman.sock"} {
@@ -37,7 +53,10 @@ func TestALaunchFromTheDesktopFindsDocker(t *testing.T) {
 		}
 
 		h.Write(".docker/config.json", `{"currentContext": "mine"}`)
-		h.Write(fmt.Sprintf(".docker/contexts/meta/%x/meta.json", sha256.Sum256([]byte("mine"))), fmt.Sprintf(`{"Name": "mine", "Endpoints": {"docker": {"Host": %q}}}`, testkit.DockerHost()))
+		h.Write(
+			fmt.Sprintf(".docker/contexts/meta/%x/meta.json", sha256.Sum256([]byte("mine"))),
+			fmt.Sprintf(`{"Name": "mine", "Endpoints": {"docker": {"Host": %q}}}`, testkit.DockerHost()),
+		)
 		if got := run(); got.Stdout != "found\n" {
 			t.Errorf("through a context: %+v", got)
 		}
@@ -59,7 +78,17 @@ func mockRegistry(t *testing.T) (image string, release func()) {
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
 	// The comment makes the layer one that the daemon has never seen.
-	testkit.Check(t, archive.WriteHeader(&tar.Header{Name: "bin/", Typeflag: tar.TypeDir, Mode: 0o755, PAXRecords: map[string]string{"comment": time.Now().String()}}))
+	testkit.Check(
+		t,
+		archive.WriteHeader(
+			&tar.Header{
+				Name:       "bin/",
+				Typeflag:   tar.TypeDir,
+				Mode:       0o755,
+				PAXRecords: map[string]string{"comment": time.Now().String()},
+			},
+		),
+	)
 	testkit.Check(t, archive.WriteHeader(&tar.Header{Name: "bin/sh", Mode: 0o755, Size: int64(len(busybox))}))
 	_, err = archive.Write(busybox)
 	testkit.Check(t, err)
@@ -68,10 +97,28 @@ func mockRegistry(t *testing.T) (image string, release func()) {
 	const kind = "application/vnd.oci.image."
 	digest := func(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
 	layerDigest := digest(layer.Bytes())
-	config := fmt.Appendf(nil, `{"architecture":%q,"os":"linux","config":{},"rootfs":{"type":"layers","diff_ids":[%q]}}`, runtime.GOARCH, layerDigest)
-	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"config":{"mediaType":"%[1]sconfig.v1+json","digest":%q,"size":%d},"layers":[{"mediaType":"%[1]slayer.v1.tar","digest":%[4]q,"size":%d}]}`,
-		kind, digest(config), len(config), layerDigest, layer.Len())
-	contents := map[string][]byte{"v2": {}, "latest": manifest, digest(manifest): manifest, digest(config): config, layerDigest: layer.Bytes()}
+	config := fmt.Appendf(
+		nil,
+		`{"architecture":%q,"os":"linux","config":{},"rootfs":{"type":"layers","diff_ids":[%q]}}`,
+		runtime.GOARCH,
+		layerDigest,
+	)
+	manifest := fmt.Appendf(
+		nil,
+		`{"schemaVersion":2,"config":{"mediaType":"%[1]sconfig.v1+json","digest":%q,"size":%d},"layers":[{"mediaType":"%[1]slayer.v1.tar","digest":%[4]q,"size":%d}]}`,
+		kind,
+		digest(config),
+		len(config),
+		layerDigest,
+		layer.Len(),
+	)
+	contents := map[string][]byte{
+		"v2":             {},
+		"latest":         manifest,
+		digest(manifest): manifest,
+		digest(config):   config,
+		layerDigest:      layer.Bytes(),
+	}
 	released := make(chan struct{})
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		content, known := contents[path.Base(r.URL.Path)]
@@ -103,7 +150,12 @@ func TestCallsReportThePullOfAnAbsentImage(t *testing.T) {
 			return strings.Contains(c.Shell("echo pulled").Is("unavailable").Holds(image, "call again").Text, "Pulling fs layer")
 		})
 		release()
-		testkit.Eventually(t, 3*time.Minute, "the image is there", func() bool { return !strings.Contains(c.Shell("echo").Text, "call again") })
+		testkit.Eventually(
+			t,
+			3*time.Minute,
+			"the image is there",
+			func() bool { return !strings.Contains(c.Shell("echo").Text, "call again") },
+		)
 		c.Shell("echo pulled").Prints("pulled")
 	})
 }

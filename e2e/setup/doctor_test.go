@@ -35,7 +35,9 @@ func TestDoctorSaysWhatToFix(t *testing.T) {
 		}
 	}
 	for want, flags := range map[string][]string{"start one or set DOCKER_HOST": {"--backend", "docker"}, "the mount absent": {"--mount", "absent"}} {
-		if got := h.CLI(append([]string{"doctor"}, flags...)...); got.Code != 1 || !strings.Contains(got.Stdout+got.Stderr, want) {
+		if got := h.CLI(
+			append([]string{"doctor"}, flags...)...); got.Code != 1 ||
+			!strings.Contains(got.Stdout+got.Stderr, want) {
 			t.Errorf("%s: %+v", flags, got)
 		}
 	}

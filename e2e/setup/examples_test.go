@@ -18,7 +18,11 @@ func TestExamples(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := testkit.NewHost(t, testkit.Native)
-			h.Env = append(h.Env, "PATH="+filepath.Dir(h.Binary)+":"+testkit.SystemPath, "DOCKER_HOST=unix://"+h.Path("no-daemon.sock"))
+			h.Env = append(
+				h.Env,
+				"PATH="+filepath.Dir(h.Binary)+":"+testkit.SystemPath,
+				"DOCKER_HOST=unix://"+h.Path("no-daemon.sock"),
+			)
 			output := succeed(h, testkit.Root(), h.Program("/usr/bin/python3", "-B", "examples/"+name+".py"))
 			for _, line := range lines {
 				if !strings.Contains(output, line) {

@@ -57,8 +57,29 @@ func (e entry) launch(h *testkit.Host) *testkit.Client {
 func TestRelease(t *testing.T) {
 	t.Parallel()
 	builder, name := testkit.NewHost(t, testkit.Native), "glovebox_1.2.3_linux_"+runtime.GOARCH
-	succeed(builder, testkit.Root(), exec.Command("go", "run", "./internal/dist", "-version", "v1.2.3", "-platforms", "linux/"+runtime.GOARCH, "-out", builder.Dir))
-	if checked := succeed(builder, builder.Dir, builder.Program("sha256sum", "-c", "SHA256SUMS")); strings.Count(checked, ": OK") != 3 {
+	succeed(
+		builder,
+		testkit.Root(),
+		exec.Command(
+			"go",
+			"run",
+			"./internal/dist",
+			"-version",
+			"v1.2.3",
+			"-platforms",
+			"linux/"+runtime.GOARCH,
+			"-out",
+			builder.Dir,
+		),
+	)
+	if checked := succeed(
+		builder,
+		builder.Dir,
+		builder.Program("sha256sum", "-c", "SHA256SUMS"),
+	); strings.Count(
+		checked,
+		": OK",
+	) != 3 {
 		t.Fatal(checked)
 	}
 	var registry struct {
@@ -66,7 +87,8 @@ func TestRelease(t *testing.T) {
 		Packages []struct{ Identifier, FileSha256 string }
 	}
 	testkit.Check(t, json.Unmarshal([]byte(builder.Read("server.json")), &registry))
-	if p := registry.Packages[0]; registry.Version != "1.2.3" || !strings.Contains(builder.Read("SHA256SUMS"), p.FileSha256+"  "+filepath.Base(p.Identifier)) {
+	if p := registry.Packages[0]; registry.Version != "1.2.3" ||
+		!strings.Contains(builder.Read("SHA256SUMS"), p.FileSha256+"  "+filepath.Base(p.Identifier)) {
 		t.Errorf("server.json: %+v", registry)
 	}
 	t.Run("archive", func(t *testing.T) { testArchive(t, builder.Path(name+".tar.gz")) })
@@ -80,7 +102,10 @@ func testArchive(t *testing.T, archive string) {
 	succeed(h, h.Dir, exec.Command("tar", "-xzf", archive, "--strip-components=1"))
 	h.Binary = h.Path("glovebox")
 	h.Write("exports/n.txt", "6")
-	if version := h.Must("version"); !strings.Contains(version, " 1.2.3 ") || !strings.Contains(h.Read("THIRD_PARTY_NOTICES"), "mark3labs/mcp-go") {
+	if version := h.Must(
+		"version",
+	); !strings.Contains(version, " 1.2.3 ") ||
+		!strings.Contains(h.Read("THIRD_PARTY_NOTICES"), "mark3labs/mcp-go") {
 		t.Errorf("the version is %q, or the notices lack a module", version)
 	}
 	succeed(h, "/", h.Command("install", "claude-desktop", "--mount", "~/exports"))
@@ -114,7 +139,15 @@ func testBundle(t *testing.T, bundle string) {
 		encoded, err := json.Marshal(choices)
 		testkit.Check(t, err)
 		var e entry
-		testkit.Check(t, json.Unmarshal([]byte(succeed(h, tools, h.Program(node, "--input-type=module", "-e", expand, h.Path("extension"), string(encoded)))), &e))
+		testkit.Check(
+			t,
+			json.Unmarshal(
+				[]byte(
+					succeed(h, tools, h.Program(node, "--input-type=module", "-e", expand, h.Path("extension"), string(encoded))),
+				),
+				&e,
+			),
+		)
 		return e.launch(h)
 	}
 	start(map[string][]string{}).Shell("ls; echo empty").Prints("empty")

@@ -19,7 +19,10 @@ func TestAClientThatInitializesAnewKeepsItsSandbox(t *testing.T) {
 		c.Python(step[0]).Prints(step[1])
 		testkit.Check(t, c.Session.Close())
 	}
-	job := site.Client(token).Shell("until [ -e go ]; do sleep 0.1; done; echo built", "background", true).Is("running").Field("job")
+	job := site.Client(token).
+		Shell("until [ -e go ]; do sleep 0.1; done; echo built", "background", true).
+		Is("running").
+		Field("job")
 	renewed := site.Client(h.Mint("ann", "--ttl", "3h"))
 	renewed.Shell("touch go").Is("ok")
 	renewed.Call("read_job", "job", job, "wait_seconds", 40).Holds("built")
@@ -49,7 +52,10 @@ func TestFilesSavedOnWindowsAreObeyed(t *testing.T) {
 	t.Parallel()
 	h := testkit.NewHost(t, testkit.Native)
 	save := func(name, text string) { h.Write("home/"+name, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")) }
-	save("config.yaml", "sandbox:\n  backend: Native\n  limits: {memory: 512 MB, timeout: 30}\nnetwork:\n  allow: [HTTPS://API.Example.com/]\npolicy: rules.yaml\n")
+	save(
+		"config.yaml",
+		"sandbox:\n  backend: Native\n  limits: {memory: 512 MB, timeout: 30}\nnetwork:\n  allow: [HTTPS://API.Example.com/]\npolicy: rules.yaml\n",
+	)
 	const rules = "default: allow\nrules:\n  - name: no-notes\n    tools: [write_file]\n    when: |\n      args.path.endsWith(\".txt\")\n    effect: Deny\n"
 	save("rules.yaml", rules)
 	c := h.Serve()
@@ -59,7 +65,9 @@ func TestFilesSavedOnWindowsAreObeyed(t *testing.T) {
 
 	save("rules.yaml", strings.Replace(rules, "args.path", "args.pth", 1))
 	for _, command := range [][]string{{"run", "1"}, {"serve"}, {"doctor"}, {"install", "cursor"}} {
-		if got := h.CLI(command...); got.Code == 0 || !strings.Contains(got.Stderr, "rules.yaml:5") || !strings.Contains(got.Stderr, "pth") {
+		if got := h.CLI(
+			command...); got.Code == 0 || !strings.Contains(got.Stderr, "rules.yaml:5") ||
+			!strings.Contains(got.Stderr, "pth") {
 			t.Errorf("%s: %+v", command, got)
 		}
 	}

@@ -20,7 +20,12 @@ func inFlight(t *testing.T, ctx context.Context, c *testkit.Client) <-chan *test
 		result, _ := c.Try(ctx, "run_command", "command", "touch started; sleep 40")
 		results <- result
 	}()
-	testkit.Eventually(t, time.Minute, "the call is running", func() bool { return c.Call("read_file", "path", "started").Field("status") == "ok" })
+	testkit.Eventually(
+		t,
+		time.Minute,
+		"the call is running",
+		func() bool { return c.Call("read_file", "path", "started").Field("status") == "ok" },
+	)
 	return results
 }
 
@@ -41,7 +46,12 @@ func TestAKilledGuestOrALostClientDisturbsNoOneElse(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	inFlight(t, ctx, victim)
 	hangUp()
-	testkit.Eventually(t, 30*time.Second, "the dropped call's code is gone", func() bool { return victim.Shell("pgrep -x sleep").Field("status") == "failed" })
+	testkit.Eventually(
+		t,
+		30*time.Second,
+		"the dropped call's code is gone",
+		func() bool { return victim.Shell("pgrep -x sleep").Field("status") == "failed" },
+	)
 	bystander.Python("kept").Prints("7")
 }
 
@@ -59,7 +69,9 @@ func TestARestartOfTheDockerDaemonHeals(t *testing.T) {
 	daemon("daemon")
 	h.Env = append(h.Env, "DOCKER_HOST=unix://"+dir+"/docker.sock")
 	docker := testkit.Program(t, "docker")
-	if got := h.Exec(h.Program("sh", "-c", docker+" -H "+testkit.DockerHost()+" save glovebox-test-busybox | "+docker+" load")); got.Code != 0 {
+	if got := h.Exec(
+		h.Program("sh", "-c", docker+" -H "+testkit.DockerHost()+" save glovebox-test-busybox | "+docker+" load"),
+	); got.Code != 0 {
 		t.Fatalf("%+v", got)
 	}
 	h.Configure("sandbox: {image: glovebox-test-busybox, pool: 1}")
@@ -78,8 +90,14 @@ func TestAFullStateDiskRefusesAndHeals(t *testing.T) {
 	testkit.Need(t, os.Geteuid() == 0, "root, to mount a small disk")
 	// The home is on a disk of its own, in a mount namespace that ends with the server.
 	token := h.Mint("agent", "--max-calls", "1000")
-	server := h.Program("unshare", "--mount", "sh", "-c",
-		`mkdir small && mount -t tmpfs -o size=24m tmpfs small && cp -a home/. small && GLOVEBOX_HOME=$PWD/small exec "$0" serve`, h.Binary)
+	server := h.Program(
+		"unshare",
+		"--mount",
+		"sh",
+		"-c",
+		`mkdir small && mount -t tmpfs -o size=24m tmpfs small && cp -a home/. small && GLOVEBOX_HOME=$PWD/small exec "$0" serve`,
+		h.Binary,
+	)
 	server.Env = append(server.Env, "GLOVEBOX_TOKEN="+token)
 	c := testkit.StartLight(t, server)
 	c.Expect("run_code", `{"code":"ran = 0"}`, "ok, with no output")

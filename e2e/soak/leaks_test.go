@@ -20,7 +20,11 @@ func mixedCalls(t *testing.T, c *testkit.Light, count int) {
 	for i := range count {
 		switch {
 		case i%500 == 499:
-			c.Expect("reset_sandbox", `{}`, "the sandbox is gone, with its home and installed packages, and the next call gets a new one")
+			c.Expect(
+				"reset_sandbox",
+				`{}`,
+				"the sandbox is gone, with its home and installed packages, and the next call gets a new one",
+			)
 		case i%200 == 100:
 			c.Expect("run_code", `{"code":"6*7","fresh":true}`, "42\n")
 		case i%10 == 0:
@@ -77,7 +81,8 @@ func TestLongUseLeavesEverythingFlat(t *testing.T) {
 	mixedCalls(t, c, (calls-warmUp)/500*500)
 	after := measure()
 	for name, slack := range map[string]float64{"megabytes": 12, "goroutines": 6, "descriptors": 6, "mounts": 0, "cgroups": 1, "temporary files": 0} {
-		if t.Logf("%s: %.0f, then %.0f", name, before[name], after[name]); after[name] > before[name]+slack {
+		t.Logf("%s: %.0f, then %.0f", name, before[name], after[name])
+		if after[name] > before[name]+slack {
 			t.Errorf("%s grew", name)
 		}
 	}

@@ -47,8 +47,8 @@ func shell(h *testkit.Host, script string) string {
 	return output.Stdout
 }
 
-// visit starts a server, and stops it after the calls. With no token it signs its own.
-func visit(h *testkit.Host, token string, calls func(*testkit.Client), flags ...string) {
+// withServer starts a server, and stops it after the calls. With no token it signs its own.
+func withServer(h *testkit.Host, token string, calls func(*testkit.Client), flags ...string) {
 	h.T.Helper()
 	c := h.ServeWith(token, nil, flags...)
 	calls(c)

@@ -14,27 +14,31 @@ import (
 
 func TestAnEarlierHomeOpensWhole(t *testing.T) {
 	onEarlierHost(t, func(t *testing.T, h *testkit.Host, upgrade func()) {
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("echo saved > own.txt; echo saved > app/a.txt").Is("ok")
 			c.Call("checkpoint", "name", "early").Is("ok")
 			c.Shell("cd app; echo orphan > a.txt; " + commit + "orphaned").Is("ok")
 		})
 		h.Configure(edited)
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("cat app/a.txt; echo latest > app/a.txt; echo private > app/deps/lib").Prints("host")
 			c.Shell("echo named > app/a.txt", "sandbox", "side").Is("ok")
 		})
 		grant := []string{"--mount", "app:review", "--when", `(tool != "a") && (tool != "b")`}
 		budgeted := h.Mint("ada", append(grant, "--max-calls", "5")...)
-		visit(h, budgeted, func(c *testkit.Client) {
+		withServer(h, budgeted, func(c *testkit.Client) {
 			c.Shell("echo ada > app/a.txt; echo hers > app/deps/lib").Is("ok")
 			c.Call("checkpoint", "name", "hers").Is("ok")
 		})
 		revoked := h.Mint("bob")
 		h.Must("token", "revoke", revoked)
-		visit(h, h.Mint("eve"), func(c *testkit.Client) {
+		withServer(h, h.Mint("eve"), func(c *testkit.Client) {
 			c.Shell("cat /etc/shadow; sleep 30").Is("killed") // the sandbox's decoy
-			h.Recorded("violation", "the suspension", func(r *audit.Record) bool { return strings.Contains(r.Reason, "suspended") })
+			h.Recorded(
+				"violation",
+				"the suspension",
+				func(r *audit.Record) bool { return strings.Contains(r.Reason, "suspended") },
+			)
 		})
 		records := len(h.Records("decision"))
 
@@ -50,7 +54,8 @@ func TestAnEarlierHomeOpensWhole(t *testing.T) {
 		}
 		all := list(h, 4)
 		orphan, hers := find(t, all, "local", "default"), find(t, all, "ada", "default")
-		if !orphan.Reviews[0].Commits || !slices.Contains(orphan.Labels, "sensitive") || len(hers.Labels) > 0 || time.Until(hers.Expires) < 6*24*time.Hour {
+		if !orphan.Reviews[0].Commits || !slices.Contains(orphan.Labels, "sensitive") || len(hers.Labels) > 0 ||
+			time.Until(hers.Expires) < 6*24*time.Hour {
 			t.Errorf("the workspaces: %+v", all)
 		}
 		h.Must("workspace", "export", orphan.ID, "out")
@@ -60,7 +65,7 @@ func TestAnEarlierHomeOpensWhole(t *testing.T) {
 
 		// The labels must outlive the mount that brought them.
 		h.Configure("mounts: {app: {path: ~/app, mode: review, private: [deps]}}")
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("cat app/a.txt app/deps/lib").Prints("latest\nprivate").Holds(orphan.ID).Lacks(hers.ID)
 			c.Shell("cat app/a.txt", "sandbox", "side").Prints("named")
 			c.Call("restore", "workspace", orphan.ID, "sandbox", "copy").Is("ok")
@@ -70,16 +75,19 @@ func TestAnEarlierHomeOpensWhole(t *testing.T) {
 			c.Call("restore", "name", "hers").Is("failed")
 			c.Call("apply_changes").Is("ok")
 		})
-		if decisions := h.Records("decision"); !slices.Contains(decisions[records].Sandbox.Labels, "sensitive") || h.Read("app/a.txt") != "latest\n" {
+		if decisions := h.Records(
+			"decision",
+		); !slices.Contains(decisions[records].Sandbox.Labels, "sensitive") ||
+			h.Read("app/a.txt") != "latest\n" {
 			t.Errorf("the host has %q after %+v", h.Read("app/a.txt"), decisions[records].Sandbox)
 		}
-		visit(h, budgeted, func(c *testkit.Client) {
+		withServer(h, budgeted, func(c *testkit.Client) {
 			for range 3 {
 				c.Shell("cat app/deps/lib").Prints("hers")
 			}
 			c.Shell("true").Is("denied").Holds("budget")
 		})
-		visit(h, h.Mint("ada", grant...), func(c *testkit.Client) {
+		withServer(h, h.Mint("ada", grant...), func(c *testkit.Client) {
 			c.Shell("cat app/a.txt").Prints("ada")
 			c.Call("sandbox_info").Holds("hers").Lacks("early", orphan.ID)
 		})
@@ -96,11 +104,11 @@ func TestAnEarlierHomeOpensWhole(t *testing.T) {
 
 func TestWorkIsReachableWithoutTheLog(t *testing.T) {
 	onEarlierHost(t, func(t *testing.T, h *testkit.Host, upgrade func()) {
-		visit(h, "", func(c *testkit.Client) { c.Shell("echo lost > app/a.txt", "sandbox", "odd").Is("ok") })
+		withServer(h, "", func(c *testkit.Client) { c.Shell("echo lost > app/a.txt", "sandbox", "odd").Is("ok") })
 		h.Configure(edited)
-		visit(h, "", func(c *testkit.Client) { c.Shell("echo latest > app/a.txt").Is("ok") })
+		withServer(h, "", func(c *testkit.Client) { c.Shell("echo latest > app/a.txt").Is("ok") })
 		hers := h.Mint("ada", "--mount", "app:review")
-		visit(h, hers, func(c *testkit.Client) {
+		withServer(h, hers, func(c *testkit.Client) {
 			c.Shell("echo ada > app/a.txt").Is("ok")
 			c.Call("checkpoint", "name", "hers").Is("ok")
 		})
@@ -111,19 +119,19 @@ func TestWorkIsReachableWithoutTheLog(t *testing.T) {
 		if !slices.Contains(lost.Labels, "sensitive") {
 			t.Errorf("it lacks the labels that it may have had: %+v", lost)
 		}
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("cat app/a.txt").Prints("latest")
 			c.Shell("cat app/a.txt", "sandbox", "recovered").Prints("host")
 			c.Call("restore", "workspace", lost.ID, "sandbox", "recovered").Is("ok")
 			c.Shell("cat app/a.txt", "sandbox", "recovered").Prints("lost")
 		})
 		for _, other := range []string{"ada", "local"} {
-			visit(h, h.Mint(other, "--mount", "app:review", "--mount", "data"), func(c *testkit.Client) {
+			withServer(h, h.Mint(other, "--mount", "app:review", "--mount", "data"), func(c *testkit.Client) {
 				c.Shell("cat app/a.txt").Prints("host")
 				c.Call("sandbox_info").Lacks("hers", lost.ID, "unapplied")
 			})
 		}
-		visit(h, hers, func(c *testkit.Client) {
+		withServer(h, hers, func(c *testkit.Client) {
 			c.Shell("cat app/a.txt").Prints("ada")
 			c.Call("restore", "name", "hers").Is("ok")
 		})
@@ -137,27 +145,36 @@ func TestARunningEarlierServerKeepsItsWork(t *testing.T) {
 		flags := []string{"--mount", h.Path("data"), "--mount", h.Path("my app") + ":review"}
 		first := h.Serve(flags...)
 		first.Shell("cd my*; echo first > a.txt").Is("ok")
-		visit(h, "", func(c *testkit.Client) { c.Shell("cd my*; echo second > a.txt").Is("ok") }, flags...)
+		withServer(h, "", func(c *testkit.Client) { c.Shell("cd my*; echo second > a.txt").Is("ok") }, flags...)
 
 		upgrade()
 		second := list(h, 1)[0]
 		first.Shell("cd my*; echo again >> a.txt").Is("ok")
 		testkit.Check(t, first.Session.Close())
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("cat my*/a.txt").Prints("first\nagain").Holds(second.ID)
 			c.Call("checkpoint", "name", "mine").Is("ok")
 			used := list(h, 2)[0]
-			if output := h.CLI("workspace", "remove", "--force", used.ID); !used.InUse || !strings.Contains(output.Stderr, "is using") {
+			if output := h.CLI(
+				"workspace",
+				"remove",
+				"--force",
+				used.ID,
+			); !used.InUse ||
+				!strings.Contains(output.Stderr, "is using") {
 				t.Errorf("removing %+v: %+v", used, output)
 			}
 			h.Must("workspace", "export", used.ID, "out")
-			if note := h.Read("out/README.txt"); h.Read("out/review/app/a.txt") != "first\nagain\n" || !strings.Contains(note, "Changed or new:\n  a.txt\n") {
+			if note := h.Read(
+				"out/README.txt",
+			); h.Read("out/review/app/a.txt") != "first\nagain\n" ||
+				!strings.Contains(note, "Changed or new:\n  a.txt\n") {
 				t.Errorf("the export of a workspace in use:\n%s", note)
 			}
 		}, flags...)
 
 		h.Must("workspace", "remove", "--force", list(h, 2)[0].ID)
-		visit(h, "", func(c *testkit.Client) {
+		withServer(h, "", func(c *testkit.Client) {
 			c.Shell("cat my*/a.txt").Prints("second")
 			c.Call("restore", "name", "mine").Is("failed").Holds("no checkpoint")
 		}, flags...)

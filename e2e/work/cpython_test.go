@@ -66,7 +66,8 @@ func TestCPythonsOwnTestsAgreeInsideAndOutside(t *testing.T) {
 				t.Errorf("%s: %s outside, but not inside", name, outcome)
 			}
 		}
-		if t.Logf("%d passed outside", passed); passed < 400 || t.Failed() {
+		t.Logf("%d passed outside", passed)
+		if passed < 400 || t.Failed() {
 			t.Errorf("inside:\n%.5000s", log)
 		}
 	})

@@ -15,7 +15,8 @@ func TestEditsChangeOnlyWhatWasAskedFor(t *testing.T) {
 	testkit.Both(t, func(t *testing.T, on testkit.Target) {
 		h, c := serve(t, on, "mounts: {app: {path: ~/app, mode: rw}}", "app/README", "")
 		put := func(c *testkit.Client, content string) {
-			c.Call("write_file", "path", "app/f", "encoding", "base64", "content", base64.StdEncoding.EncodeToString([]byte(content))).Is("ok")
+			c.Call("write_file", "path", "app/f", "encoding", "base64", "content", base64.StdEncoding.EncodeToString([]byte(content))).
+				Is("ok")
 		}
 		for _, e := range []struct{ name, before, old, text, after, encoding string }{
 			{"dollars", "a SLOT b\n", "SLOT", "echo $$ $1 ${dir} $&", "a echo $$ $1 ${dir} $& b\n", "utf-8"},
@@ -41,7 +42,16 @@ func TestEditsChangeOnlyWhatWasAskedFor(t *testing.T) {
 			var edits sync.WaitGroup
 			for i := range 8 {
 				edits.Go(func() {
-					_, _ = c.Try(t.Context(), "edit_file", "path", "app/f", "old_text", fmt.Sprint("a", i), "new_text", fmt.Sprint("b", i))
+					_, _ = c.Try(
+						t.Context(),
+						"edit_file",
+						"path",
+						"app/f",
+						"old_text",
+						fmt.Sprint("a", i),
+						"new_text",
+						fmt.Sprint("b", i),
+					)
 				})
 			}
 			edits.Wait()
@@ -52,7 +62,9 @@ func TestEditsChangeOnlyWhatWasAskedFor(t *testing.T) {
 			put(c, text)
 			c.Call("edit_file", "path", "app/f", "old_text", "", "new_text", "y").Is("invalid")
 			c.Call("edit_file", "path", "app/f", "old_text", "total = price*count", "new_text", "y").Is("failed").Holds("line 2")
-			c.Call("edit_file", "path", "app/f", "old_text", "x = 1", "new_text", "y").Is("failed").Holds("2 times", "lines 1 and 3")
+			c.Call("edit_file", "path", "app/f", "old_text", "x = 1", "new_text", "y").
+				Is("failed").
+				Holds("2 times", "lines 1 and 3")
 			same(t, h.Read("app/f"), text)
 			c.Call("edit_file", "path", "app/f", "old_text", "x = 1", "new_text", "y", "replace_all", true).Holds("2 replacement")
 		})
@@ -80,17 +92,31 @@ func TestEditsChangeOnlyWhatWasAskedFor(t *testing.T) {
 
 func TestFindingAndReadingFiles(t *testing.T) {
 	testkit.Both(t, func(t *testing.T, on testkit.Target) {
-		h, c := serve(t, on, "mounts: {app: {path: ~/src/app}}\npolicy: ~/policy.yaml", "src/app/a.txt", "alpha\n", "src/app/b.txt", "beta\n", "policy.yaml", `
+		h, c := serve(
+			t,
+			on,
+			"mounts: {app: {path: ~/src/app}}\npolicy: ~/policy.yaml",
+			"src/app/a.txt",
+			"alpha\n",
+			"src/app/b.txt",
+			"beta\n",
+			"policy.yaml",
+			`
 default: allow
 rules:
   - {name: not-b, tools: [read_file], when: 'args.path == "/workspace/app/b.txt"', effect: deny}
-`)
+`,
+		)
 		row(c, "one path for all its names", func(t *testing.T, c *testkit.Client) {
 			for _, dir := range []string{"app", "./app/../app/", "/workspace/app", h.Path("src/app"), "~/src/app"} {
 				same(t, c.Call("read_file", "path", dir+"/a.txt").Holds("alpha").Field("path"), "/workspace/app/a.txt")
 				c.Call("read_file", "path", dir+"/b.txt").Is("denied").Holds("not-b")
 			}
-			same(t, onHost(h, `cat home/audit/*.jsonl | grep -o '"path":"[^"]*[ab].txt"' | sort -u`), `"path":"/workspace/app/a.txt"`+"\n"+`"path":"/workspace/app/b.txt"`)
+			same(
+				t,
+				onHost(h, `cat home/audit/*.jsonl | grep -o '"path":"[^"]*[ab].txt"' | sort -u`),
+				`"path":"/workspace/app/a.txt"`+"\n"+`"path":"/workspace/app/b.txt"`,
+			)
 			c.Call("write_file", "path", `D:\out\b.txt`, "content", "x").Is("invalid").Holds("Windows path", "export_files")
 			c.Call("write_file", "path", "app/a.txt", "content", "x").Is("failed").Holds("read-only")
 			c.Shell("ls").Prints("app")
@@ -117,8 +143,10 @@ for package in range(100):
     os.makedirs(f"/tmp/web/node_modules/p{package}")
     for n in range(300):
         os.link("/tmp/web/src/main.js", f"/tmp/web/node_modules/p{package}/{n}.js")`).Is("ok")
-			c.Call("search_files", "path", "/tmp/web", "pattern", `leftPad\(`).Holds("1 matching", "src/main.js:2:leftPad(x)", "skipped", "node_modules")
-			c.Call("search_files", "path", "/tmp/web/node_modules", "pattern", "LEFTPAD", "ignore_case", true).Holds("only the first 200")
+			c.Call("search_files", "path", "/tmp/web", "pattern", `leftPad\(`).
+				Holds("1 matching", "src/main.js:2:leftPad(x)", "skipped", "node_modules")
+			c.Call("search_files", "path", "/tmp/web/node_modules", "pattern", "LEFTPAD", "ignore_case", true).
+				Holds("only the first 200")
 			c.Call("search_files", "path", "/tmp/web", "pattern", "leftPad(").Is("failed").Holds("RE2")
 			c.Call("list_files", "path", "/tmp/web").Holds("src/main.js", "node_modules/").Lacks("p1/")
 			for _, glob := range []string{"*.js", "**/*.js", "src/*.{js,ts}", "./src/*.js", "/tmp/web/src/*.js"} {
@@ -131,7 +159,11 @@ for package in range(100):
 			c.Shell("echo 2 >out/sub/r.csv").Is("ok")
 			c.Call("export_files", "paths", []string{"out"}).Is("ok").Holds("exists already")
 			c.Call("export_files", "paths", []string{"absent"}).Is("failed").Holds("does not exist")
-			same(t, onHost(h, "cd glovebox-output; grep -r . | LC_ALL=C sort; ls -A"), "out/sub/r (2).csv:2\nout/sub/r.csv:1\nout")
+			same(
+				t,
+				onHost(h, "cd glovebox-output; grep -r . | LC_ALL=C sort; ls -A"),
+				"out/sub/r (2).csv:2\nout/sub/r.csv:1\nout",
+			)
 		})
 	})
 }

@@ -21,7 +21,10 @@ func TestALongCallBecomesAJobAndReportsProgress(t *testing.T) {
 					heard.Add(1)
 				}
 			}})
-		call := &mcp.CallToolParams{Name: "run_command", Arguments: map[string]any{"command": "mkfifo go; echo building; cat go", "timeout_seconds": 600}}
+		call := &mcp.CallToolParams{
+			Name:      "run_command",
+			Arguments: map[string]any{"command": "mkfifo go; echo building; cat go", "timeout_seconds": 600},
+		}
 		call.SetProgressToken("build")
 		raw, err := c.Session.CallTool(t.Context(), call)
 		testkit.Check(t, err)
@@ -39,7 +42,12 @@ func TestBackgroundJobs(t *testing.T) {
 	testkit.Both(t, func(t *testing.T, on testkit.Target) {
 		_, c := testkit.Serve(t, on, "")
 		job := c.Shell("echo up; exec sleep 600", "background", true).Is("running").Field("job")
-		testkit.Eventually(t, patience, "its output shows", func() bool { return c.Call("read_job", "job", job).Is("running").Field("stdout") == "up\n" })
+		testkit.Eventually(
+			t,
+			longestWait,
+			"its output shows",
+			func() bool { return c.Call("read_job", "job", job).Is("running").Field("stdout") == "up\n" },
+		)
 		c.Call("read_job", "job", job, "sandbox", "other").Is("failed").Holds("no such job")
 		c.Call("stop_job", "job", job).Is("ok")
 		c.Call("stop_job", "job", job).Is("ok")
@@ -62,7 +70,7 @@ func TestLifetimesAndTheCap(t *testing.T) {
 			site := h.ServeHTTP()
 			c := site.Client(h.Mint("ana"))
 			c.Call("write_file", "path", "note", "content", "x").Is("ok")
-			testkit.Eventually(t, patience, "the sandbox has ended", func() bool {
+			testkit.Eventually(t, longestWait, "the sandbox has ended", func() bool {
 				for _, record := range h.Records("") {
 					if record.Type != "outcome" && strings.Contains(record.Reason, reason) {
 						return true

@@ -18,7 +18,8 @@ func TestJavaScript(t *testing.T) {
 			c.T.Helper()
 			return c.Python(code, append(more, "language", "javascript")...)
 		}
-		c.Shell(`echo 'export default 6; export const seven = 7' >lib.mjs; mkdir -p node_modules/pad; echo 'exports.width = 3' >node_modules/pad/index.js`).Is("ok")
+		c.Shell(`echo 'export default 6; export const seven = 7' >lib.mjs; mkdir -p node_modules/pad; echo 'exports.width = 3' >node_modules/pad/index.js`).
+			Is("ok")
 		for _, p := range []struct{ name, code, stdin, want string }{
 			{"imports", "import six, { seven as s } from './lib.mjs';\nimport * as path from 'node:path'\nimport {\n  EOL,\n} from 'os'\nconsole.log(six * s, path.sep, EOL.length)", "", "42 / 1"},
 			{"require", "const path = require('path'); require('pad').width + (await import('./lib.mjs')).seven", "", "10"},
@@ -46,7 +47,13 @@ func TestJavaScript(t *testing.T) {
 			js(c, "setTimeout(() => { throw new Error('late') }, 1)").Is("failed").Holds("late")
 			js(c, "void Promise.reject(new Error('unheard'))").Is("failed").Holds("unheard")
 			js(c, "const tick = setInterval(() => {}, 100)").Is("ok").Holds("still pending")
-			js(c, "clearInterval(tick); console.log('step 1'); for (;;) await new Promise(r => setTimeout(r, 100))", "timeout_seconds", 2).Is("timeout").Holds("step 1")
+			js(
+				c,
+				"clearInterval(tick); console.log('step 1'); for (;;) await new Promise(r => setTimeout(r, 100))",
+				"timeout_seconds",
+				2,
+			).Is("timeout").
+				Holds("step 1")
 			js(c, "kept").Prints("7")
 			js(c, "for (;;);", "timeout_seconds", 0.3).Is("timeout").Holds("variables were lost")
 			js(c, "console.log('bye'); process.exit(3)").Is("failed").Holds("bye", "[exit_code] 3")
@@ -67,7 +74,13 @@ func TestBash(t *testing.T) {
 		sh("true\nabsent-program").Is("failed").Holds("line 2", "[exit_code] 127")
 		sh("if then").Is("failed").Holds("syntax error")
 		sh("exec 3>log 4>&1; echo own >&3; cat log").Prints("own")
-		sh("slow() { for i in 1 2; do sleep 90; done; echo after; }; echo step 1; slow; echo after", "timeout_seconds", 2).Is("timeout").Holds("step 1").Lacks("after\n")
+		sh(
+			"slow() { for i in 1 2; do sleep 90; done; echo after; }; echo step 1; slow; echo after",
+			"timeout_seconds",
+			2,
+		).Is("timeout").
+			Holds("step 1").
+			Lacks("after\n")
 		sh("sleep 90", "timeout_seconds", 0.5).Is("timeout")
 		sh("echo ${list[0]}").Prints("3")
 		sh("set -euxo pipefail; echo strict").Prints("strict").Lacks("printf", "__call")
@@ -92,12 +105,25 @@ func TestToolchainsAndConfiguredLanguages(t *testing.T) {
 		}
 		h.Write("beside.txt", "not a toolchain")
 		goRoot := strings.TrimSpace(h.Exec(h.Program(testkit.Program(t, "go"), "env", "GOROOT")).Stdout)
-		h.Configure("sandbox: {toolchains: [~/.pyenv, ~/.nvm, ~/conda, " + goRoot + "]}\n" + string(regexp.MustCompile("(?m)^languages:\n(  .*\n)+").Find(page)))
+		h.Configure(
+			"sandbox: {toolchains: [~/.pyenv, ~/.nvm, ~/conda, " + goRoot + "]}\n" + string(
+				regexp.MustCompile("(?m)^languages:\n(  .*\n)+").Find(page),
+			),
+		)
 		c := h.Serve()
 		c.Shell("from-pyenv; from-nvm; from-conda").Prints("a\nb\nc")
 		c.Shell("touch " + h.Path("conda/bin/new")).Is("failed")
 		c.Shell("cat " + h.Path("beside.txt")).Is("failed")
-		finished(c, c.Python("#include <stdio.h>\nint main(void) { int n; scanf(\"%d\", &n); printf(\"%d\\n\", n * 7); }", "language", "C", "stdin", "6")).Prints("42")
+		finished(
+			c,
+			c.Python(
+				"#include <stdio.h>\nint main(void) { int n; scanf(\"%d\", &n); printf(\"%d\\n\", n * 7); }",
+				"language",
+				"C",
+				"stdin",
+				"6",
+			),
+		).Prints("42")
 		finished(c, c.Python("int main(void) { return missing; }", "language", "c")).Is("failed").Holds("main.c:1")
 		// With no imports, only the runtime has to be compiled.
 		finished(c, c.Python("package main\n\nfunc main() { println(6 * 7) }", "language", "golang")).Is("ok").Holds("42")

@@ -19,7 +19,8 @@ func TestOutput(t *testing.T) {
 			}
 			all.WriteString("LINK-FAILED\n")
 			job := c.Shell("seq 900000; echo LINK-FAILED; exit 3").Is("failed").
-				Holds("1\n2\n3\n", "900000\nLINK-FAILED", "[exit_code] 3", fmt.Sprintf("[%d bytes omitted]", all.Len()-shown), "read_job").Field("job")
+				Holds("1\n2\n3\n", "900000\nLINK-FAILED", "[exit_code] 3", fmt.Sprintf("[%d bytes omitted]", all.Len()-shown), "read_job").
+				Field("job")
 			var paged string
 			for offset := any(3_000_000); len(paged) < 3*shown; {
 				page := c.Call("read_job", "job", job, "offset", offset)
@@ -31,7 +32,9 @@ func TestOutput(t *testing.T) {
 			same(t, paged, all.String()[3_000_000:][:len(paged)])
 		})
 		row(c, "one long line, and no end", func(t *testing.T, c *testkit.Client) {
-			line := c.Python("print('<' + 'ab ' * 1_700_000 + '>')").Is("ok").Holds("<ab ab", "ab >", fmt.Sprintf("[%d bytes omitted]", 5_100_003-shown))
+			line := c.Python("print('<' + 'ab ' * 1_700_000 + '>')").
+				Is("ok").
+				Holds("<ab ab", "ab >", fmt.Sprintf("[%d bytes omitted]", 5_100_003-shown))
 			endless := c.Shell("yes 日本語", "timeout_seconds", 2).Is("timeout").Holds("bytes omitted").Lacks("\ufffd")
 			if longest := max(len(line.Text), len(endless.Text)); longest > shown+1024 {
 				t.Errorf("a result of %d bytes", longest)
@@ -45,15 +48,25 @@ func TestOutput(t *testing.T) {
 		row(c, "a key in a file", func(t *testing.T, c *testkit.Client) {
 			key := "ghp_" + "k3Vq9ZxT1mB7cR5nW2yL8dF4hJ6sA0pE9uGi"
 			c.Call("write_file", "path", "app.ini", "content", "[ci]\nkey = "+key+" ; rotate\nretries = 3\n").Is("ok")
-			masked := c.Call("read_file", "path", "app.ini").Holds("[ci]\nkey = [masked:", "] ; rotate\nretries = 3\n").Lacks(key).Field("content")
-			c.Call("search_files", "pattern", "key|retries", "path", "app.ini").Holds("app.ini:2:key = [masked:", "app.ini:3:retries").Lacks(key)
-			c.Call("write_file", "path", "app.ini", "content", strings.Replace(masked, "= 3", "= 5", 1)).Is("failed").Holds("edit_file")
-			c.Call("edit_file", "path", "app.ini", "old_text", strings.Split(masked, "\n")[1], "new_text", "").Is("failed").Holds("placeholder")
+			masked := c.Call("read_file", "path", "app.ini").
+				Holds("[ci]\nkey = [masked:", "] ; rotate\nretries = 3\n").
+				Lacks(key).
+				Field("content")
+			c.Call("search_files", "pattern", "key|retries", "path", "app.ini").
+				Holds("app.ini:2:key = [masked:", "app.ini:3:retries").
+				Lacks(key)
+			c.Call("write_file", "path", "app.ini", "content", strings.Replace(masked, "= 3", "= 5", 1)).
+				Is("failed").
+				Holds("edit_file")
+			c.Call("edit_file", "path", "app.ini", "old_text", strings.Split(masked, "\n")[1], "new_text", "").
+				Is("failed").
+				Holds("placeholder")
 			c.Call("edit_file", "path", "app.ini", "old_text", "retries = 3", "new_text", "retries = 5").Is("ok")
 			c.Shell("grep -c -e " + key + " -e 'retries = 5' app.ini").Prints("2")
 		})
 		row(c, "a progress bar", func(_ *testing.T, c *testkit.Client) {
-			c.Shell(`for n in 10 55 100; do printf '\r\033[K\033[32m%3d%%\033[0m copied' $n; done; printf '\ndone\n'`).Prints("100% copied\ndone")
+			c.Shell(`for n in 10 55 100; do printf '\r\033[K\033[32m%3d%%\033[0m copied' $n; done; printf '\ndone\n'`).
+				Prints("100% copied\ndone")
 		})
 	})
 }

@@ -33,7 +33,13 @@ func TestTheAnalyst(t *testing.T) {
 		csv.WriteString("order,region,amount,note\n")
 		regions, totals := []string{"大阪", "東京"}, [2]int{}
 		for n := 0; csv.Len() < 20<<20; n++ {
-			fmt.Fprintf(&csv, "%d,%s,%d,\"delivered to the loading dock, and signed for by the duty manager\"\n", n, regions[n%2], n%97)
+			fmt.Fprintf(
+				&csv,
+				"%d,%s,%d,\"delivered to the loading dock, and signed for by the duty manager\"\n",
+				n,
+				regions[n%2],
+				n%97,
+			)
 			totals[n%2] += n % 97
 		}
 		h, c := serve(t, on, "mounts: {data: {path: ~/exports}}\nsandbox: {limits: {cpus: 1}}", "exports/sales.csv", csv.String())
@@ -42,14 +48,22 @@ func TestTheAnalyst(t *testing.T) {
 		for _, imports := range []string{"import matplotlib.pyplot as plt", "import matplotlib.pyplot, numpy, pandas as pd"} {
 			same(t, finished(c, c.Python(imports)).Is("ok").Field("stderr"), "")
 		}
-		c.Python("import os\nnumpy.ones((300, 300)) @ numpy.ones((300, 300))\nprint(len(os.listdir('/proc/self/task')), os.environ['OMP_NUM_THREADS'])").Prints("1 1")
-		finished(c, c.Python("sales = pd.read_csv('data/sales.csv')\nby_region = sales.groupby('region')[['amount']].sum()\nby_region")).
-			Is("ok").Holds("amount", fmt.Sprint(totals[0]), fmt.Sprint(totals[1]))
+		c.Python("import os\nnumpy.ones((300, 300)) @ numpy.ones((300, 300))\nprint(len(os.listdir('/proc/self/task')), os.environ['OMP_NUM_THREADS'])").
+			Prints("1 1")
+		finished(
+			c,
+			c.Python("sales = pd.read_csv('data/sales.csv')\nby_region = sales.groupby('region')[['amount']].sum()\nby_region"),
+		).
+			Is("ok").
+			Holds("amount", fmt.Sprint(totals[0]), fmt.Sprint(totals[1]))
 		// Matplotlib warns on stderr of each glyph that its fonts lack.
 		picture(t, finished(c, c.Python("by_region.plot.bar(title='地域別の売上')\nplt.show()")).Lacks("[stderr]"))
 		finished(c, c.Python("by_region.to_excel('summary.xlsx')")).Is("ok").Holds("created /workspace/summary.xlsx")
 		c.Call("export_files", "paths", []string{"summary.xlsx"}).Is("ok")
-		sheet := onHost(h, `python3 -c "import zipfile; print(zipfile.ZipFile('glovebox-output/summary.xlsx').read('xl/worksheets/sheet1.xml'))"`)
+		sheet := onHost(
+			h,
+			`python3 -c "import zipfile; print(zipfile.ZipFile('glovebox-output/summary.xlsx').read('xl/worksheets/sheet1.xml'))"`,
+		)
 		if !strings.Contains(sheet, fmt.Sprintf("<v>%d</v>", totals[1])) {
 			t.Errorf("the workbook lacks the total %d: %s", totals[1], sheet)
 		}

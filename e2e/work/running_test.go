@@ -30,9 +30,17 @@ printf 'commit refs/heads/main\ncommitter A <a@example.test> %d +0000\ndata <<E\
 		})
 		row(c, "a child outlives its command", func(_ *testing.T, c *testkit.Client) {
 			for _, launch := range []string{"sleep 400", "setsid sleep 400"} {
-				job := c.Shell(launch+" & echo ready").Prints("ready").Holds("still running in the background", "stop_job").Field("job")
+				job := c.Shell(launch+" & echo ready").
+					Prints("ready").
+					Holds("still running in the background", "stop_job").
+					Field("job")
 				c.Call("stop_job", "job", job).Is("ok")
-				testkit.Eventually(c.T, patience, "the child is gone", func() bool { return c.Shell("pgrep -x sleep").Field("status") == "failed" })
+				testkit.Eventually(
+					c.T,
+					longestWait,
+					"the child is gone",
+					func() bool { return c.Shell("pgrep -x sleep").Field("status") == "failed" },
+				)
 			}
 		})
 		row(c, "a timeout and a cancel end the tree", func(t *testing.T, c *testkit.Client) {
@@ -44,7 +52,7 @@ printf 'commit refs/heads/main\ncommitter A <a@example.test> %d +0000\ndata <<E\
 			go func() { _, _ = c.Try(ctx, "run_command", "command", late) }()
 			c.Shell("until [ -e started ]; do sleep 0.05; done").Is("ok")
 			cancel()
-			testkit.Eventually(t, patience, "the record tells the two apart", func() bool {
+			testkit.Eventually(t, longestWait, "the record tells the two apart", func() bool {
 				var timedOut, cancelled bool
 				for _, record := range h.Records("outcome") {
 					timedOut = timedOut || strings.HasPrefix(record.Reason, "timeout")
@@ -82,7 +90,8 @@ async def main():
     return await asyncio.gather(*(asyncio.to_thread(fetch, host) for host in ("localhost", "127.0.0.1")))
 print(*asyncio.run(main()))`).Prints("served served")
 			c.Python("print(*await main()); server.shutdown()").Prints("served served")
-			c.Python("def square(n): return n * n\nwith multiprocessing.Pool(2) as pool: print(pool.map(square, [2, 3]))").Prints("[4, 9]")
+			c.Python("def square(n): return n * n\nwith multiprocessing.Pool(2) as pool: print(pool.map(square, [2, 3]))").
+				Prints("[4, 9]")
 		})
 		row(c, "effects", func(_ *testing.T, c *testkit.Client) {
 			c.Shell("mkdir fx && cd fx && touch old gone").Is("ok")

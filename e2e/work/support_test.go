@@ -10,7 +10,7 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
 )
 
-const patience = 2 * time.Minute
+const longestWait = 2 * time.Minute
 
 // row runs one case on a shared server, so that its failure does not hide the next one's.
 func row(c *testkit.Client, name string, test func(*testing.T, *testkit.Client)) {
@@ -43,7 +43,13 @@ func serve(t *testing.T, on testkit.Target, config string, files ...string) (*te
 func onHost(h *testkit.Host, line string) string {
 	h.T.Helper()
 	command := h.Program("bash", "-ec", line)
-	command.Env = append(command.Env, "GIT_AUTHOR_NAME=A", "GIT_AUTHOR_EMAIL=a@example.test", "GIT_COMMITTER_NAME=A", "GIT_COMMITTER_EMAIL=a@example.test")
+	command.Env = append(
+		command.Env,
+		"GIT_AUTHOR_NAME=A",
+		"GIT_AUTHOR_EMAIL=a@example.test",
+		"GIT_COMMITTER_NAME=A",
+		"GIT_COMMITTER_EMAIL=a@example.test",
+	)
 	output := h.Exec(command)
 	if output.Code != 0 {
 		h.T.Fatalf("%s: %+v", line, output)
@@ -55,7 +61,11 @@ func onHost(h *testkit.Host, line string) string {
 func needModules(t *testing.T, on testkit.Target, modules ...string) {
 	t.Helper()
 	if on.Backend == "native" {
-		probe := exec.Command("/usr/bin/python3", append([]string{"-c", "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"}, modules...)...)
+		probe := exec.Command(
+			"/usr/bin/python3",
+			append(
+				[]string{"-c", "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"},
+				modules...)...)
 		testkit.Need(t, probe.Run() == nil, "the system's Python with "+strings.Join(modules, ", "))
 	}
 }

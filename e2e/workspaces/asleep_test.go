@@ -19,7 +19,8 @@ func TestASandboxOutlastsASleepingServerAndASlowFileTool(t *testing.T) {
 		}
 
 		// The pattern has no literal to skip to, and keeps hundreds of states alive at each of 2 GB of letters.
-		searcher.Python("import os\nopen('0.txt', 'w').write(('a' * 999 + '\\n') * 1000)\nfor n in range(1, 2000):\n    os.link('0.txt', f'{n}.txt')").Is("ok")
+		searcher.Python("import os\nopen('0.txt', 'w').write(('a' * 999 + '\\n') * 1000)\nfor n in range(1, 2000):\n    os.link('0.txt', f'{n}.txt')").
+			Is("ok")
 		search := callInFlight(searcher, "search_files", "pattern", `\w{1,500}\d`)
 
 		call := callInFlight(sleeper, "run_command", "command", "touch app/started; "+onceThere("app/go")+"echo finished")

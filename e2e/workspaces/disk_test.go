@@ -56,7 +56,10 @@ time.sleep(25)"`},
 func TestFilesCanBeLargerThanTheMemoryLimit(t *testing.T) {
 	aboveTheBackEnds(t, func(t *testing.T, on testkit.Target) {
 		_, c := testkit.Serve(t, on, "sandbox: {limits: {memory: 64MiB}}")
-		toItsEnd(c, c.Shell("head -c 80M /dev/zero | tee big ~/big >/tmp/big; cat big ~/big /tmp/big | wc -c")).Prints(strconv.Itoa(240 << 20))
+		toItsEnd(
+			c,
+			c.Shell("head -c 80M /dev/zero | tee big ~/big >/tmp/big; cat big ~/big /tmp/big | wc -c"),
+		).Prints(strconv.Itoa(240 << 20))
 		c.Python("6 * 7").Prints("42")
 	})
 }

@@ -23,14 +23,33 @@ rules: [{name: shell-offline, on: egress, when: 'tool == "run_command"', effect:
 		c.Shell(connect("background"), "background", true).Is("running")
 		c.Shell("setsid sh -c '" + connect("leftover") + "' >/dev/null 2>&1 &").Is("ok")
 		// Both connect while a call that may do so is under way.
-		toItsEnd(c, c.Python(mock.Fill("touch go; "+onceThere("background.done")+onceThere("leftover.done")+"curl -s http://mock.test:{http}/allowed"),
-			"language", "bash")).Prints("reached")
+		toItsEnd(
+			c,
+			c.Python(
+				mock.Fill(
+					"touch go; "+onceThere(
+						"background.done",
+					)+onceThere(
+						"leftover.done",
+					)+"curl -s http://mock.test:{http}/allowed",
+				),
+				"language",
+				"bash",
+			),
+		).Prints("reached")
 
 		for name, effect := range map[string]string{"/background": "deny", "/leftover": "deny", "/allowed": "allow"} {
 			call := decisionOn(h, mock.Fill(":{http}"+name))
 			record := h.Recorded("egress", name, func(r *audit.Record) bool { return r.Egress.Path == name && r.Effect != "" })
 			if record.Call != call || record.Effect != effect || mock.wasAsked(name) != (effect == "allow") {
-				t.Errorf("%s: want %s under %s, got %+v, and the mock was asked: %t", name, effect, call, record, mock.wasAsked(name))
+				t.Errorf(
+					"%s: want %s under %s, got %+v, and the mock was asked: %t",
+					name,
+					effect,
+					call,
+					record,
+					mock.wasAsked(name),
+				)
 			}
 		}
 	})
@@ -64,10 +83,16 @@ func TestEachJobSpendsFromTheTokenThatStartedIt(t *testing.T) {
 		site := h.ServeHTTP()
 		long := site.Client(h.Mint("ada", "--ttl", "8h", "--cpu-seconds", "1"))
 		short := site.Client(h.Mint("ada", "--ttl", "1h", "--cpu-seconds", "1"))
-		burner := long.Shell(onceThere("go")+"timeout 30 sh -c 'while :; do :; done'", "background", true).Is("running").Field("job")
+		burner := long.Shell(onceThere("go")+"timeout 30 sh -c 'while :; do :; done'", "background", true).
+			Is("running").
+			Field("job")
 		// The other token makes the last call before the burning, and has a job throughout.
 		bystander := short.Shell("touch go; exec sleep 600", "background", true).Is("running").Field("job")
-		h.Recorded("job", "the end of the budget", func(r *audit.Record) bool { return r.Job == burner && strings.Contains(r.Reason, "budget") })
+		h.Recorded(
+			"job",
+			"the end of the budget",
+			func(r *audit.Record) bool { return r.Job == burner && strings.Contains(r.Reason, "budget") },
+		)
 		long.Shell("true").Is("denied").Holds("budget")
 
 		short.Shell("sleep 2; echo ran").Prints("ran")
@@ -79,10 +104,17 @@ func TestRotatingKeysWithNoOverlapEndsAJob(t *testing.T) {
 	aboveTheBackEnds(t, func(t *testing.T, on testkit.Target) {
 		h := testkit.NewHost(t, on)
 		site := h.ServeHTTP()
-		job := site.Client(h.Mint("ada")).Shell("echo kept >note; setsid sleep 600 & sleep 600", "background", true).Is("running").Field("job")
+		job := site.Client(h.Mint("ada")).
+			Shell("echo kept >note; setsid sleep 600 & sleep 600", "background", true).
+			Is("running").
+			Field("job")
 		site.Client(h.Mint("ada")).Shell(onceThere("note") + "true").Is("ok")
 		h.Must("keys", "rotate", "--overlap", "0")
-		h.Recorded("job", "its end", func(r *audit.Record) bool { return r.Job == job && strings.Contains(r.Reason, "key withdrawn") })
+		h.Recorded(
+			"job",
+			"its end",
+			func(r *audit.Record) bool { return r.Job == job && strings.Contains(r.Reason, "key withdrawn") },
+		)
 		site.Client(h.Mint("ada")).Shell("pgrep -x sleep; cat note").Prints("kept")
 	})
 }

@@ -29,7 +29,10 @@ func TestKeepExpiresFilesButNotChangesOrCommits(t *testing.T) {
 			return h.Holding("perish2able") == nil
 		})
 		c = h.Serve()
-		c.Shell("ls; ls ~ | grep note; cat app/main.txt").Prints("app\nedited").Holds(`"committed"`, "commits in app").Lacks("plain")
+		c.Shell("ls; ls ~ | grep note; cat app/main.txt").
+			Prints("app\nedited").
+			Holds(`"committed"`, "commits in app").
+			Lacks("plain")
 		c.Shell("ls; git -C app log -1 --format=%s fix", "sandbox", "committed").Prints("app\nthe fix")
 	})
 }

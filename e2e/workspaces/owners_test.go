@@ -65,16 +65,27 @@ func secondIssuer(t *testing.T, subject string) (config, token string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	testkit.Check(t, err)
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","use":"sig","kid":"only","x":%q}]}`, base64.RawURLEncoding.EncodeToString(public))
+		fmt.Fprintf(
+			w,
+			`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","use":"sig","kid":"only","x":%q}]}`,
+			base64.RawURLEncoding.EncodeToString(public),
+		)
 	}))
 	t.Cleanup(provider.Close)
 	unsigned := jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{
-		"iss": provider.URL, "aud": "glovebox-prod", "sub": subject, "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(),
+		"iss": provider.URL,
+		"aud": "glovebox-prod",
+		"sub": subject,
+		"iat": time.Now().Unix(),
+		"exp": time.Now().Add(time.Hour).Unix(),
 	})
 	unsigned.Header["kid"] = "only"
 	token, err = unsigned.SignedString(private)
 	testkit.Check(t, err)
-	return fmt.Sprintf(`oidc: {issuer: "%s", jwks: "%[1]s/keys", audience: glovebox-prod, grant: '{"tools": ["*"]}'}`, provider.URL), token
+	return fmt.Sprintf(
+		`oidc: {issuer: "%s", jwks: "%[1]s/keys", audience: glovebox-prod, grant: '{"tools": ["*"]}'}`,
+		provider.URL,
+	), token
 }
 
 func TestTwoIssuersWithOneSubjectNameShareNeitherQuotaNorSuspension(t *testing.T) {

@@ -40,19 +40,27 @@ func TestOnEveryBackEndFilesPackagesAndCommitsSurviveARestartAndAKill(t *testing
 		toItsEnd(c, c.Shell("pip install -q --no-index /tmp/demo-1.0-py3-none-any.whl && "+commitOnABranch)).Is("ok")
 		// Go makes the folders of its module cache read-only, and npm links each program into bin.
 		c.Shell(`mkdir -p $GOPATH/pkg/mod/demo $NODE_PATH/demo ~/.local/bin && echo module >$GOPATH/pkg/mod/demo/go.mod && chmod -R a-w $GOPATH/pkg/mod/demo &&
-			printf '#!/bin/sh\necho program\n' >$NODE_PATH/demo/cli && chmod +x $NODE_PATH/demo/cli && ln -s ../lib/node_modules/demo/cli ~/.local/bin/demo`).Is("ok")
+			printf '#!/bin/sh\necho program\n' >$NODE_PATH/demo/cli && chmod +x $NODE_PATH/demo/cli && ln -s ../lib/node_modules/demo/cli ~/.local/bin/demo`).
+			Is("ok")
 		stopServer(c)
 
 		const look = `python3 -c 'import demo; print(demo.answer)'; demo; cat $GOPATH/pkg/mod/demo/go.mod; find $GOPATH/pkg/mod/demo -type d -printf '%m\n'
 			git -C app log -1 --format=%s fix; find /tmp -maxdepth 1 -name '*.whl'; cat note app/main.txt`
 		const installed = "42\nprogram\nmodule\n555\nthe fix\n"
 		c = h.Serve()
-		toItsEnd(c, c.Shell(look)).Prints(installed+"first\noriginal").Holds("files and packages are still here", "commits in app")
+		toItsEnd(
+			c,
+			c.Shell(look),
+		).Prints(installed+"first\noriginal").
+			Holds("files and packages are still here", "commits in app")
 		c.Shell("echo second >>note; echo edited >app/main.txt; echo later >~/later; git -C app branch later fix").Is("ok")
 		killServer(c)
 
 		c = h.Serve()
-		toItsEnd(c, c.Shell(look+" ~/later; git -C app log -1 --format=%s later")).Prints(installed + "first\nsecond\nedited\nlater\nthe fix")
+		toItsEnd(
+			c,
+			c.Shell(look+" ~/later; git -C app log -1 --format=%s later"),
+		).Prints(installed + "first\nsecond\nedited\nlater\nthe fix")
 		c.Call("review_changes").Holds("1 changed files", "+edited")
 	})
 }

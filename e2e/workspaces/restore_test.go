@@ -137,10 +137,13 @@ func TestAResetOrARestoreSaysWhatItDroppedAndHowToGetItBack(t *testing.T) {
 		makeAppARepository(h)
 		c := h.Serve()
 		c.Call("checkpoint", "name", "empty").Is("ok")
-		c.Shell(commitOnABranch + "; echo mine >note; rm app/main.txt; for n in $(seq 699); do echo $n >app/new-$n; done").Is("ok")
+		c.Shell(commitOnABranch + "; echo mine >note; rm app/main.txt; for n in $(seq 699); do echo $n >app/new-$n; done").
+			Is("ok")
 		const look = "cat note; ls app | grep -v new-; cat app/new-* | wc -l; git -C app log -1 --format=%s fix; true"
 		for tool, arguments := range map[string][]any{"reset_sandbox": nil, "restore": {"name", "empty"}} {
-			dropped := c.Call(tool, arguments...).Is("ok").Holds("700 unapplied change(s) and commits in app", "the files in /workspace")
+			dropped := c.Call(tool, arguments...).
+				Is("ok").
+				Holds("700 unapplied change(s) and commits in app", "the files in /workspace")
 			checkpoint := dropped.Field("checkpoint")
 			dropped.Holds(fmt.Sprintf("restore with the name %q", checkpoint))
 			c.Shell(look).Prints("main.txt\n0")

@@ -63,7 +63,11 @@ func mountSmallDisk(h *testkit.Host, name, size string) {
 	testkit.Check(h.T, os.MkdirAll(disk, 0o700))
 	testkit.Check(h.T, os.Rename(disk, h.Path("moved")))
 	testkit.Check(h.T, os.Mkdir(disk, 0o700))
-	testkit.Need(h.T, exec.Command("mount", "-t", "tmpfs", "-o", "mode=0700,size="+size, "tmpfs", disk).Run() == nil, "root, to mount a small tmpfs")
+	testkit.Need(
+		h.T,
+		exec.Command("mount", "-t", "tmpfs", "-o", "mode=0700,size="+size, "tmpfs", disk).Run() == nil,
+		"root, to mount a small tmpfs",
+	)
 	h.T.Cleanup(func() { _ = exec.Command("umount", "--lazy", disk).Run() })
 	mustRunOnHost(h, "cp -a moved/. "+name+"; rm -r moved")
 }

@@ -52,9 +52,18 @@ func New(c config.OIDC) (*Provider, error) {
 	if c.Issuer == "" {
 		return nil, nil
 	}
-	p := &Provider{config: c, parser: jwt.NewParser(jwt.WithIssuer(c.Issuer), jwt.WithAudience(c.Audience), jwt.WithExpirationRequired(), jwt.WithStrictDecoding(),
-		jwt.WithIssuedAt(), jwt.WithLeeway(skew),
-		jwt.WithValidMethods(strings.Fields("RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA")))}
+	p := &Provider{
+		config: c,
+		parser: jwt.NewParser(
+			jwt.WithIssuer(c.Issuer),
+			jwt.WithAudience(c.Audience),
+			jwt.WithExpirationRequired(),
+			jwt.WithStrictDecoding(),
+			jwt.WithIssuedAt(),
+			jwt.WithLeeway(skew),
+			jwt.WithValidMethods(strings.Fields("RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA")),
+		),
+	}
 	for _, field := range []struct {
 		key, expression string
 		compiled        *mapping
@@ -78,7 +87,10 @@ func secure(address string) error {
 	if err != nil {
 		return err
 	}
-	if ip, _ := netip.ParseAddr(parsed.Hostname()); parsed.Scheme != "https" && !ip.IsLoopback() && parsed.Hostname() != "localhost" {
+	if ip, _ := netip.ParseAddr(
+		parsed.Hostname(),
+	); parsed.Scheme != "https" && !ip.IsLoopback() &&
+		parsed.Hostname() != "localhost" {
 		return fmt.Errorf("oidc: %s must be https", address)
 	}
 	return nil
@@ -145,7 +157,12 @@ func (p *Provider) discover(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(p.config.Issuer, "/")+"/.well-known/openid-configuration", nil)
+	request, err := http.NewRequestWithContext(
+		ctx,
+		http.MethodGet,
+		strings.TrimSuffix(p.config.Issuer, "/")+"/.well-known/openid-configuration",
+		nil,
+	)
 	if err != nil {
 		return "", err
 	}
@@ -195,7 +212,11 @@ func (p *Provider) Verify(ctx context.Context, token string) (*capabilities.Auth
 	// The budget hangs on the subject and the period, so a refreshed token finds it as it was.
 	period := time.Now().Truncate(p.config.BudgetPeriod.D())
 	a.Links = []capabilities.Link{
-		{ID: id(a.Issuer, a.Subject, period.UTC().String()), Budget: a.Grant.Budget, Expires: period.Add(p.config.BudgetPeriod.D())},
+		{
+			ID:      id(a.Issuer, a.Subject, period.UTC().String()),
+			Budget:  a.Grant.Budget,
+			Expires: period.Add(p.config.BudgetPeriod.D()),
+		},
 		{ID: id(token[:strings.LastIndexByte(token, '.')]), Expires: a.Expires},
 	}
 	a.Owner = capabilities.OwnerOf(a.Issuer, a.Subject, a.Holders, a.Grant, a.Conditions)
@@ -211,7 +232,8 @@ func (p *Provider) mapClaims(a *capabilities.Authority, claims map[string]any) e
 	}
 	name, isName := holder.(string)
 	a.Subject, _ = subject.(string)
-	if a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 || strings.ContainsFunc(a.Subject+name, unicode.IsControl) {
+	if a.Subject == "" || len(a.Subject) > 256 || !isName || len(name) > 256 ||
+		strings.ContainsFunc(a.Subject+name, unicode.IsControl) {
 		return errors.New("oidc.subject and oidc.holder must give strings of up to 256 bytes, with no control character")
 	}
 	if name != "" {

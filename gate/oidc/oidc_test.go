@@ -56,7 +56,14 @@ func newProvider(t *testing.T, document string) *Provider {
 
 // sign makes a good token, but for the changes. A nil change removes the claim.
 func sign(p *Provider, method jwt.SigningMethod, key any, changes jwt.MapClaims) string {
-	claims := jwt.MapClaims{"iss": p.config.Issuer, "aud": "glovebox", "sub": "ann", "azp": "notebook", "tools": []string{"run_code"}, "exp": time.Now().Unix() + 3600}
+	claims := jwt.MapClaims{
+		"iss":   p.config.Issuer,
+		"aud":   "glovebox",
+		"sub":   "ann",
+		"azp":   "notebook",
+		"tools": []string{"run_code"},
+		"exp":   time.Now().Unix() + 3600,
+	}
 	maps.Copy(claims, changes)
 	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 	token := jwt.NewWithClaims(method, claims)
@@ -123,7 +130,8 @@ func TestClaimsBecomeAnAuthority(t *testing.T) {
 		{jwt.MapClaims{"sub": "bob"}, false, false},
 	} {
 		b := verify(c.changes)
-		if (a.Owner == b.Owner) != c.sameOwner || (a.Links[0].ID == b.Links[0].ID) != c.sameBudget || a.Links[1].ID == b.Links[1].ID {
+		if (a.Owner == b.Owner) != c.sameOwner || (a.Links[0].ID == b.Links[0].ID) != c.sameBudget ||
+			a.Links[1].ID == b.Links[1].ID {
 			t.Errorf("%v: got %+v beside %+v", c.changes, b, a)
 		}
 	}

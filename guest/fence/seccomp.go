@@ -56,7 +56,14 @@ func rules(setup *wire.Setup, trace bool) []rule {
 		fail(unix.EPERM, "clone", hasAny(0, namespaces)),
 		fail(unix.EPERM, "ioctl", equals(1, unix.TIOCSTI)),
 		fail(unix.EPERM, "ioctl", equals(1, unix.TIOCLINUX)),
-		fail(unix.EAFNOSUPPORT, "socket", differs(0, unix.AF_UNIX), differs(0, unix.AF_INET), differs(0, unix.AF_INET6), differs(0, unix.AF_NETLINK)),
+		fail(
+			unix.EAFNOSUPPORT,
+			"socket",
+			differs(0, unix.AF_UNIX),
+			differs(0, unix.AF_INET),
+			differs(0, unix.AF_INET6),
+			differs(0, unix.AF_NETLINK),
+		),
 		fail(unix.EAFNOSUPPORT, "socketpair", differs(0, unix.AF_UNIX)),
 		fail(unix.EPROTONOSUPPORT, "socket", equals(0, unix.AF_NETLINK), differs(2, unix.NETLINK_ROUTE)),
 		fail(unix.EPERM, "socket", differs(0, unix.AF_NETLINK), hasAny(1, socketRaw), hasAny(1, 1|8)),
@@ -74,7 +81,10 @@ func rules(setup *wire.Setup, trace bool) []rule {
 	}
 	// gVisor does not shield PID 1 from signals, and no kernel shields it from being starved of the CPU.
 	isGuest := func(argument int) []test {
-		return []test{differs(argument, 0), {argument: argument, jump: unix.BPF_JGT, value: uint32(setup.Runtime.LastThread), not: true}}
+		return []test{
+			differs(argument, 0),
+			{argument: argument, jump: unix.BPF_JGT, value: uint32(setup.Runtime.LastThread), not: true},
+		}
 	}
 	for _, call := range strings.Fields("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open sched_setscheduler sched_setattr sched_setparam sched_setaffinity") {
 		list = append(list, fail(unix.EPERM, call, isGuest(0)...))
@@ -118,7 +128,12 @@ func assemble(list []rule) []unix.SockFilter {
 	}
 	answer := func(value uint32) unix.SockFilter { return unix.SockFilter{Code: unix.BPF_RET, K: value} }
 
-	program := []unix.SockFilter{load(architectureAt), jump(unix.BPF_JEQ, uint32(architecture.ID), 1, 0), answer(noSuchCall), load(numberAt)}
+	program := []unix.SockFilter{
+		load(architectureAt),
+		jump(unix.BPF_JEQ, uint32(architecture.ID), 1, 0),
+		answer(noSuchCall),
+		load(numberAt),
+	}
 	for _, r := range list {
 		number, exists := architecture.SyscallNames[r.call]
 		if !exists {

@@ -41,7 +41,9 @@ func pack(request *wire.File, w io.Writer) error {
 			case errors.Is(err, unix.ENOTDIR) && !request.Follow:
 				return nil
 			case request.Outline && (errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENAMETOOLONG)):
-				return archive.WriteHeader(&tar.Header{Name: name[1:], Typeflag: tar.TypeDir, PAXRecords: map[string]string{wire.OutlineUnread: "1"}})
+				return archive.WriteHeader(
+					&tar.Header{Name: name[1:], Typeflag: tar.TypeDir, PAXRecords: map[string]string{wire.OutlineUnread: "1"}},
+				)
 			case err != nil:
 				return err
 			case slices.Contains(request.Except, name) && entry.IsDir():
@@ -76,7 +78,10 @@ func packOne(archive *tar.Writer, source, name string, entry fs.DirEntry, outlin
 		if outline {
 			const block = 512
 			header.Typeflag = tar.TypeReg
-			header.PAXRecords = map[string]string{wire.OutlineSize: fmt.Sprint(info.Size()), wire.OutlineUsed: fmt.Sprint(info.Sys().(*syscall.Stat_t).Blocks * block)}
+			header.PAXRecords = map[string]string{
+				wire.OutlineSize: fmt.Sprint(info.Size()),
+				wire.OutlineUsed: fmt.Sprint(info.Sys().(*syscall.Stat_t).Blocks * block),
+			}
 			if unix.Access(source, unix.R_OK) != nil {
 				header.PAXRecords[wire.OutlineUnread] = "1"
 			}
@@ -209,5 +214,10 @@ func extractFile(root *os.Root, name string, header *tar.Header, content io.Read
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(fs.FileMode(header.Mode).Perm()), file.Close(), root.Chtimes(name, header.ModTime, header.ModTime))
+	return errors.Join(
+		err,
+		file.Chmod(fs.FileMode(header.Mode).Perm()),
+		file.Close(),
+		root.Chtimes(name, header.ModTime, header.ModTime),
+	)
 }

@@ -50,15 +50,20 @@ func edit(request *wire.File) (int64, error) {
 	case len(matches) == 0:
 		return 0, errors.New("old_text was not found, and the file is unchanged" + nearest(text, request.Old))
 	case len(matches) > 1 && !request.All:
-		return 0, fmt.Errorf("old_text was found %d times, first on lines %d and %d, and the file is unchanged; add surrounding text, or set replace_all",
-			len(matches), lineAt(text, matches[0][0]), lineAt(text, matches[1][0]))
+		return 0, fmt.Errorf(
+			"old_text was found %d times, first on lines %d and %d, and the file is unchanged; add surrounding text, or set replace_all",
+			len(matches),
+			lineAt(text, matches[0][0]),
+			lineAt(text, matches[1][0]),
+		)
 	}
 	var edited strings.Builder
 	done := 0
 	for _, match := range matches {
 		edited.WriteString(text[done:match[0]])
 		edited.WriteString(withLineEnds(request.New, request.Old, text, match[0]))
-		if done = match[1]; edited.Len() > 2*largestEdit {
+		done = match[1]
+		if edited.Len() > 2*largestEdit {
 			return 0, errors.New("the edit would make the file larger than 64 MiB")
 		}
 	}

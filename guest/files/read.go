@@ -78,7 +78,11 @@ func read(request *wire.File) (*wire.Content, error) {
 	if content.LineWasCut {
 		content.More = hasSecondLine(io.MultiReader(bytes.NewReader(rest), lines))
 	}
-	content.Text = wire.Excerpt{Bytes: text.Bytes()[:len(before)+min(len(rest), end+wire.Margin)], From: len(before), To: len(before) + end}
+	content.Text = wire.Excerpt{
+		Bytes: text.Bytes()[:len(before)+min(len(rest), end+wire.Margin)],
+		From:  len(before),
+		To:    len(before) + end,
+	}
 	return content, nil
 }
 

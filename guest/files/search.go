@@ -198,7 +198,10 @@ func (s *searcher) lines(name string, text []byte, line int) {
 			end = min(end, start+longestMatch)
 		}
 		if s.room -= len(name) + end - start; s.room < 0 || len(s.listing.Entries) == mostMatches {
-			s.listing.Capped = fmt.Sprintf("only the first %d matches are listed; narrow the pattern, path or glob", len(s.listing.Entries))
+			s.listing.Capped = fmt.Sprintf(
+				"only the first %d matches are listed; narrow the pattern, path or glob",
+				len(s.listing.Entries),
+			)
 			return
 		}
 		low := max(0, start-wire.Margin)

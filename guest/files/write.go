@@ -34,9 +34,14 @@ func write(request *wire.File, content io.Reader) (written int64, created bool, 
 	_, err = os.Stat(request.Path)
 	created = errors.Is(err, fs.ErrNotExist)
 	if request.HoldsMask && !created && !request.Append {
-		if old, _, err := readWhole(request.Path); err == nil && bytes.Count(old, []byte("[masked:")) < bytes.Count(request.Data, []byte("[masked:")) {
-			return 0, false, errors.New("the content holds a [masked:...] placeholder, and writing it would destroy the real value; " +
-				"change the other lines with edit_file")
+		if old, _, err := readWhole(
+			request.Path,
+		); err == nil &&
+			bytes.Count(old, []byte("[masked:")) < bytes.Count(request.Data, []byte("[masked:")) {
+			return 0, false, errors.New(
+				"the content holds a [masked:...] placeholder, and writing it would destroy the real value; " +
+					"change the other lines with edit_file",
+			)
 		}
 	}
 	if request.Append {
@@ -73,7 +78,11 @@ func replace(path string, content io.Reader) (int64, error) {
 	if old != nil {
 		defer old.Close()
 	}
-	staged, err := os.OpenFile(filepath.Join(filepath.Dir(path), temporaryPrefix+strconv.FormatUint(rand.Uint64(), 36)), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644)
+	staged, err := os.OpenFile(
+		filepath.Join(filepath.Dir(path), temporaryPrefix+strconv.FormatUint(rand.Uint64(), 36)),
+		os.O_RDWR|os.O_CREATE|os.O_EXCL,
+		0o644,
+	)
 	if err != nil {
 		return 0, err
 	}

@@ -38,12 +38,21 @@ func clone(dir int, name string, attributes uint64) (int, error) {
 }
 
 func restrict(tree int, attributes uint64) error {
-	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE})
+	return unix.MountSetattr(
+		tree,
+		"",
+		unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE},
+	)
 }
 
 // locate opens a path in the new root and follows no link, since a mount's content may be hostile.
 func locate(target string) (int, error) {
-	return unix.Openat2(unix.AT_FDCWD, staging+target, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return unix.Openat2(
+		unix.AT_FDCWD,
+		staging+target,
+		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS},
+	)
 }
 
 func place(tree, at int) error {

@@ -104,7 +104,12 @@ func EnterDisk(disks Disks, cgroup string, machine *wire.Machine) error {
 		return a.err
 	}
 	// An initramfs can't be pivoted away from. Without privilege there is no way out of a chroot.
-	if err := errors.Join(unix.Chroot(diskRoot), unix.Chdir("/"), unix.Sethostname([]byte("glovebox")), loopbackUp()); err != nil {
+	if err := errors.Join(
+		unix.Chroot(diskRoot),
+		unix.Chdir("/"),
+		unix.Sethostname([]byte("glovebox")),
+		loopbackUp(),
+	); err != nil {
 		return err
 	}
 	return DropPrivileges(machine.User)

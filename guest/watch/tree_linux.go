@@ -49,7 +49,14 @@ func New(root string, o Options) (*Tree, error) {
 		_ = unix.Close(dir)
 		return nil, fmt.Errorf("watch %s: %w (see fs.inotify.max_user_instances)", root, err)
 	}
-	t := &Tree{options: o, path: root, file: os.NewFile(uintptr(fd), "inotify"), fd: fd, root: dir, buffer: make([]byte, bufferSize)}
+	t := &Tree{
+		options: o,
+		path:    root,
+		file:    os.NewFile(uintptr(fd), "inotify"),
+		fd:      fd,
+		root:    dir,
+		buffer:  make([]byte, bufferSize),
+	}
 	t.rewatch()
 	t.lost = ""
 	return t, nil

@@ -44,7 +44,11 @@ func (k *checker) hosts(key string, patterns *[]string) {
 
 func (k *checker) url(key, value string) {
 	parsed, err := url.Parse(value)
-	k.need(value == "" || err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https"), key, "write a URL that starts with http:// or https://")
+	k.need(
+		value == "" || err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https"),
+		key,
+		"write a URL that starts with http:// or https://",
+	)
 }
 
 // Protections are the values of sandbox.require.
@@ -76,7 +80,12 @@ func (c *Config) check(source *yamlfile.Source) error {
 	k.oneOf("guardian.trace", &c.Guardian.Trace, "off", "programs", "full")
 	for i, tripwire := range c.Guardian.Tripwires {
 		clean := path.Clean(tripwire)
-		k.need(strings.HasPrefix(clean, "/tmp/") || strings.HasPrefix(clean, "/var/backups/"), "guardian.tripwires", "%q must be a file under /tmp or /var/backups", tripwire)
+		k.need(
+			strings.HasPrefix(clean, "/tmp/") || strings.HasPrefix(clean, "/var/backups/"),
+			"guardian.tripwires",
+			"%q must be a file under /tmp or /var/backups",
+			tripwire,
+		)
 		c.Guardian.Tripwires[i] = clean
 	}
 	for name, pattern := range c.Sanitizer.Patterns {
@@ -91,8 +100,16 @@ func (c *Config) check(source *yamlfile.Source) error {
 		k.need(value != "", key, "it can't be empty")
 	}
 	k.need(c.Guardian.SuspendAfter >= 0, "guardian.suspend_after", "give 0 for never, or more")
-	k.need(c.Admission.PerCaller > 0 && c.Admission.Max > 0 && c.Admission.Queue >= 0, "admission", "per_caller and max must be at least 1")
-	k.need(c.HTTP.MaxBody >= 4<<10 && c.HTTP.MaxBody <= 12<<20, "http.max_body", "give 4KiB to 12MiB; larger files go by the upload route")
+	k.need(
+		c.Admission.PerCaller > 0 && c.Admission.Max > 0 && c.Admission.Queue >= 0,
+		"admission",
+		"per_caller and max must be at least 1",
+	)
+	k.need(
+		c.HTTP.MaxBody >= 4<<10 && c.HTTP.MaxBody <= 12<<20,
+		"http.max_body",
+		"give 4KiB to 12MiB; larger files go by the upload route",
+	)
 	k.url("http.url", c.HTTP.URL)
 	k.url("telemetry.traces", c.Telemetry.Traces)
 	k.url("oidc.issuer", c.OIDC.Issuer)
@@ -141,11 +158,20 @@ func (c *Config) checkMounts(k *checker) {
 		k.need((mount.Path == "") != (mount.Claim == ""), key, "give a path, or on Kubernetes a claim in its place")
 		mode, err := capabilities.ParseMode(cmp.Or(mount.Mode, "ro"))
 		k.need(err == nil, key+".mode", "%v", err)
-		k.need(mount.Claim == "" || mode != capabilities.Review && len(mount.Hide)+len(mount.Private) == 0, key, "a claim is shown whole, as ro or rw")
+		k.need(
+			mount.Claim == "" || mode != capabilities.Review && len(mount.Hide)+len(mount.Private) == 0,
+			key,
+			"a claim is shown whole, as ro or rw",
+		)
 		mount.Mode = string(mode)
 		for i, folder := range mount.Private {
 			mount.Private[i] = path.Clean(strings.ReplaceAll(folder, `\`, "/"))
-			k.need(!path.IsAbs(mount.Private[i]) && mount.Private[i] != "." && !strings.HasPrefix(mount.Private[i]+"/", "../"), key+".private", "%q must be a folder inside the mount", folder)
+			k.need(
+				!path.IsAbs(mount.Private[i]) && mount.Private[i] != "." && !strings.HasPrefix(mount.Private[i]+"/", "../"),
+				key+".private",
+				"%q must be a folder inside the mount",
+				folder,
+			)
 		}
 		for i, label := range mount.Labels {
 			mount.Labels[i] = strings.ToLower(strings.TrimSpace(label))
@@ -183,9 +209,17 @@ func (c *Config) checkTools(k *checker) {
 	for i, tool := range c.Tools {
 		key := fmt.Sprint("tools.", i)
 		k.need(toolName.MatchString(tool.Name), key+".name", "use up to 48 lower-case letters, digits and underscores")
-		k.need(len(tool.Command) > 0 && !Placeholder.MatchString(tool.Command[0]), key+".command", "give a fixed program, then its arguments")
+		k.need(
+			len(tool.Command) > 0 && !Placeholder.MatchString(tool.Command[0]),
+			key+".command",
+			"give a fixed program, then its arguments",
+		)
 		for name, parameter := range tool.Parameters {
-			k.need(toolName.MatchString(name) && name != "sandbox" && name != "timeout_seconds", key+".parameters."+name, "choose another name")
+			k.need(
+				toolName.MatchString(name) && name != "sandbox" && name != "timeout_seconds",
+				key+".parameters."+name,
+				"choose another name",
+			)
 			parameter.Type = cmp.Or(parameter.Type, "string")
 			k.oneOf(key+".parameters."+name+".type", &parameter.Type, "string", "integer", "number", "boolean", "array", "path")
 			tool.Parameters[name] = parameter
@@ -194,17 +228,35 @@ func (c *Config) checkTools(k *checker) {
 			for _, match := range Placeholder.FindAllStringSubmatch(word, -1) {
 				parameter, known := tool.Parameters[match[1]]
 				k.need(known, key+".command", "%s is not one of the tool's parameters", match[0])
-				k.need(parameter.Type != "array" || word == match[0], key+".command", "the array %s must be an argument by itself", match[0])
-				k.need(j == 0 || !isShellLine(tool.Command[:j]), key+".command", `%s would become part of a shell line; pass it after the line, and use "$1"`, match[0])
+				k.need(
+					parameter.Type != "array" || word == match[0],
+					key+".command",
+					"the array %s must be an argument by itself",
+					match[0],
+				)
+				k.need(
+					j == 0 || !isShellLine(tool.Command[:j]),
+					key+".command",
+					`%s would become part of a shell line; pass it after the line, and use "$1"`,
+					match[0],
+				)
 			}
 		}
 	}
 	for name, language := range c.Languages {
-		k.need(toolName.MatchString(name) && len(language.Command) > 0 && language.File == path.Base(language.File), "languages."+name, "give a lower-case name, a file and a command")
+		k.need(
+			toolName.MatchString(name) && len(language.Command) > 0 && language.File == path.Base(language.File),
+			"languages."+name,
+			"give a lower-case name, a file and a command",
+		)
 	}
 	for name, server := range c.Servers {
 		key := "servers." + name
-		k.need(serverName.MatchString(name) && len(server.Command) > 0, key, "give a name of lower-case letters and digits, and a command")
+		k.need(
+			serverName.MatchString(name) && len(server.Command) > 0,
+			key,
+			"give a name of lower-case letters and digits, and a command",
+		)
 		for _, mount := range server.Mounts {
 			mount, _ := SplitMode(mount)
 			_, known := c.Mounts[mount]

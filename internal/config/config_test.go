@@ -76,7 +76,12 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		"guardian: {tripwires: [/tmp/../etc/x]}":                 "under /tmp",
 		"version: 2":                                             "reads version 1",
 	} {
-		if _, err := load(t, "# a comment\n"+text, Flags{}); err == nil || !strings.Contains(err.Error(), "config.yaml:2: ") || !strings.Contains(err.Error(), cause) {
+		if _, err := load(
+			t,
+			"# a comment\n"+text,
+			Flags{},
+		); err == nil || !strings.Contains(err.Error(), "config.yaml:2: ") ||
+			!strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want line 2 and %q", text, err, cause)
 		}
 	}
@@ -96,7 +101,12 @@ func TestAValueNeverBecomesAShellLine(t *testing.T) {
 func TestADefaultTimeoutGivesWay(t *testing.T) {
 	newHome(t)
 	for text, want := range map[string]time.Duration{"timeout: 2h": 2 * time.Hour, "max_timeout: 1m": time.Minute} {
-		if l := mustLoad(t, "sandbox: {limits: {"+text+"}}", Flags{}).Sandbox.Limits; l.Timeout.D() != want || l.MaxTimeout.D() != want {
+		if l := mustLoad(
+			t,
+			"sandbox: {limits: {"+text+"}}",
+			Flags{},
+		).Sandbox.Limits; l.Timeout.D() != want ||
+			l.MaxTimeout.D() != want {
 			t.Errorf("%s: got %+v", text, l)
 		}
 	}
@@ -110,7 +120,8 @@ func TestMountFlags(t *testing.T) {
 	if offer := c.Offer(); !reflect.DeepEqual(offer.Mounts, want) || !slices.Contains(offer.Askable, "mount:more:ro") {
 		t.Errorf("got %+v", offer)
 	}
-	if c.Mounts["data-2"].Path != filepath.Join(home, "b", "data") || !slices.Equal(c.Mounts["records"].Labels, []string{"sensitive"}) {
+	if c.Mounts["data-2"].Path != filepath.Join(home, "b", "data") ||
+		!slices.Equal(c.Mounts["records"].Labels, []string{"sensitive"}) {
 		t.Errorf("got %+v", c.Mounts)
 	}
 	for want, flags := range map[string]Flags{

@@ -17,7 +17,8 @@ import (
 // apply checks the flags itself, so that a fault in one is not blamed on a line of the file.
 func (c *Config) apply(flags Flags) error {
 	here, _ := os.Getwd()
-	if flags.File = ""; fmt.Sprint(flags) != fmt.Sprint(Flags{}) {
+	flags.File = ""
+	if fmt.Sprint(flags) != fmt.Sprint(Flags{}) {
 		c.Changes = fmt.Sprintf("%+v", flags)
 	}
 	if flags.Backend != "" && !slices.Contains(Backends, strings.ToLower(flags.Backend)) {
@@ -29,7 +30,16 @@ func (c *Config) apply(flags Flags) error {
 		}
 	}
 	s := &c.Sandbox
-	s.Backend, s.Image, s.Runtime = cmp.Or(flags.Backend, s.Backend), cmp.Or(flags.Image, s.Image), cmp.Or(flags.Runtime, s.Runtime)
+	s.Backend, s.Image, s.Runtime = cmp.Or(
+		flags.Backend,
+		s.Backend,
+	), cmp.Or(
+		flags.Image,
+		s.Image,
+	), cmp.Or(
+		flags.Runtime,
+		s.Runtime,
+	)
 	c.Policy = cmp.Or(PolicyPath(here, flags.Policy), c.Policy)
 	c.Network.Allow = append(c.Network.Allow, flags.AllowHosts...)
 	return c.addMounts(here, flags.Mounts)
@@ -48,7 +58,12 @@ func (c *Config) addMounts(here string, flags []string) error {
 		if name == "" {
 			name = folderName(path)
 			if other, taken := configured[name]; taken {
-				return fmt.Errorf("--mount %s: %s already has the name %s; name this one in the config too", flag, cmp.Or(other.Path, other.Claim), name)
+				return fmt.Errorf(
+					"--mount %s: %s already has the name %s; name this one in the config too",
+					flag,
+					cmp.Or(other.Path, other.Claim),
+					name,
+				)
 			}
 			for n := 2; c.Mounts[name].Path != ""; n++ {
 				name = fmt.Sprint(folderName(path), "-", n)

@@ -162,7 +162,12 @@ func (c *Config) SecretValues() (map[string]string, error) {
 
 // Offer is the grant of the token that a server signs for itself: all that the config gives unasked.
 func (c *Config) Offer() capabilities.Grant {
-	grant := capabilities.Grant{Tools: []string{"*"}, Mounts: map[string]capabilities.Mode{}, Hosts: c.Network.Hosts(), Askable: slices.Clone(c.Network.Askable)}
+	grant := capabilities.Grant{
+		Tools:   []string{"*"},
+		Mounts:  map[string]capabilities.Mode{},
+		Hosts:   c.Network.Hosts(),
+		Askable: slices.Clone(c.Network.Askable),
+	}
 	for name, mount := range c.Mounts {
 		if mount.Askable {
 			grant.Askable = append(grant.Askable, "mount:"+name+":"+mount.Mode)

@@ -24,7 +24,9 @@ func tarball(prefix string, files []file) ([]byte, error) {
 	compressed := gzip.NewWriter(&buffer)
 	archive := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: prefix + f.name, Mode: int64(f.mode), Size: int64(len(f.content)), ModTime: stamp}); err != nil {
+		if err := archive.WriteHeader(
+			&tar.Header{Name: prefix + f.name, Mode: int64(f.mode), Size: int64(len(f.content)), ModTime: stamp},
+		); err != nil {
 			return nil, err
 		}
 		if _, err := archive.Write(f.content); err != nil {

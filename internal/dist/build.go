@@ -31,7 +31,9 @@ func buildGuests(work string, platforms []platform) (string, error) {
 			continue
 		}
 		replacements[embedded] = filepath.Join(work, "guest-"+p.arch)
-		if _, err := runGo(platform{"linux", p.arch}, slices.Concat(guestbin.BuildFlags, []string{"-o", replacements[embedded], "./cmd/glovebox-guest"})...); err != nil {
+		if _, err := runGo(
+			platform{"linux", p.arch},
+			slices.Concat(guestbin.BuildFlags, []string{"-o", replacements[embedded], "./cmd/glovebox-guest"})...); err != nil {
 			return "", err
 		}
 	}
@@ -41,7 +43,18 @@ func buildGuests(work string, platforms []platform) (string, error) {
 
 func buildServer(work, overlay, version string, p platform) ([]byte, error) {
 	program := filepath.Join(work, p.program())
-	_, err := runGo(p, "build", "-trimpath", "-buildvcs=false", "-overlay", overlay, "-ldflags=-s -w -X main.releaseVersion="+version, "-o", program, "./cmd/glovebox")
+	_, err := runGo(
+		p,
+		"build",
+		"-trimpath",
+		"-buildvcs=false",
+		"-overlay",
+		overlay,
+		"-ldflags=-s -w -X main.releaseVersion="+version,
+		"-o",
+		program,
+		"./cmd/glovebox",
+	)
 	if err != nil {
 		return nil, err
 	}

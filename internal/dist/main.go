@@ -39,7 +39,11 @@ type release struct {
 
 func main() {
 	version := flag.String("version", "0.1.0", "the release's `VERSION`")
-	platforms := flag.String("platforms", allPlatforms, "a `LIST` of OS/ARCH; each program carries the guests of all the architectures in it")
+	platforms := flag.String(
+		"platforms",
+		allPlatforms,
+		"a `LIST` of OS/ARCH; each program carries the guests of all the architectures in it",
+	)
 	dir := flag.String("out", "dist", "the `FOLDER` to write to")
 	flag.Parse()
 	r, err := newRelease(*version, *platforms, *dir)

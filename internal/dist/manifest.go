@@ -21,11 +21,24 @@ func encode(value object) []byte {
 // manifest describes an MCPB bundle.
 func (r *release) manifest(p platform) []byte {
 	folders := func(title, description string) object {
-		return object{"type": "directory", "multiple": true, "required": false, "default": []string{}, "title": title, "description": description}
+		return object{
+			"type":        "directory",
+			"multiple":    true,
+			"required":    false,
+			"default":     []string{},
+			"title":       title,
+			"description": description,
+		}
 	}
 	return encode(object{
-		"manifest_version": "0.3", "name": "glovebox", "display_name": "Glovebox", "version": r.version, "license": "Apache-2.0",
-		"description": description, "author": object{"name": "The Glovebox authors"}, "repository": object{"type": "git", "url": repository},
+		"manifest_version": "0.3",
+		"name":             "glovebox",
+		"display_name":     "Glovebox",
+		"version":          r.version,
+		"license":          "Apache-2.0",
+		"description":      description,
+		"author":           object{"name": "The Glovebox authors"},
+		"repository":       object{"type": "git", "url": repository},
 		"long_description": "Code runs in an isolated container that has no network and sees only the folders that you pick. " +
 			"On macOS and Windows it needs Docker or Podman, and builds its image on first use.",
 		"tools_generated": true,
@@ -36,7 +49,10 @@ func (r *release) manifest(p platform) []byte {
 		}},
 		"user_config": object{
 			"read": folders("Folders to read", "The agent can read these, but not change them."),
-			"edit": folders("Folders to work on", "The agent works on a copy. Your files change only when it applies its changes."),
+			"edit": folders(
+				"Folders to work on",
+				"The agent works on a copy. Your files change only when it applies its changes.",
+			),
 		},
 	})
 }

@@ -44,7 +44,10 @@ func (d *Desk) Decide(ctx context.Context, id string, allow bool) (store.Approva
 	id = strings.TrimSpace(id)
 	i := slices.IndexFunc(pending, func(a store.Approval) bool { return a.ID == id })
 	if i < 0 {
-		return store.Approval{}, fmt.Errorf("pending approval %w: it may have expired or been answered; see `glovebox approvals list`", store.ErrNotFound)
+		return store.Approval{}, fmt.Errorf(
+			"pending approval %w: it may have expired or been answered; see `glovebox approvals list`",
+			store.ErrNotFound,
+		)
 	}
 	a := pending[i]
 	r := audit.Record{
@@ -78,7 +81,10 @@ func (d *Desk) Revoke(ctx context.Context, tokenOrLinkID string) (linkID string,
 		}
 		linkID, caller = a.Links[len(a.Links)-1].ID, &audit.Caller{Issuer: a.Issuer, Subject: a.Subject, Owner: a.Owner}
 	default:
-		return "", fmt.Errorf("%w token or id: give a whole Glovebox token or an id of 64 hex digits, or revoke the subject", ErrInvalid)
+		return "", fmt.Errorf(
+			"%w token or id: give a whole Glovebox token or an id of 64 hex digits, or revoke the subject",
+			ErrInvalid,
+		)
 	}
 	r := d.lifecycle("revoke", "token revoked")
 	r.Text, r.Caller = linkID, caller

@@ -55,7 +55,11 @@ func open(t *testing.T, onStart func()) (*Desk, func() []*audit.Record) {
 }
 
 func ask(t *testing.T, d *Desk, key string) string {
-	a, _, err := d.Store.Ask(t.Context(), store.Approval{Owner: "o", Subject: "ann", Key: key, Tool: "run_code", Rule: "careful"}, time.Minute)
+	a, _, err := d.Store.Ask(
+		t.Context(),
+		store.Approval{Owner: "o", Subject: "ann", Key: key, Tool: "run_code", Rule: "careful"},
+		time.Minute,
+	)
 	return must(a, err).ID
 }
 
@@ -65,7 +69,9 @@ func redeems(t *testing.T, d *Desk, key string) bool {
 }
 
 func mint() string {
-	return must(capabilities.Mint(key, capabilities.Claims{Issuer: "i", Subject: "ann", Audience: "a", TTL: time.Hour, Delegable: true}))
+	return must(
+		capabilities.Mint(key, capabilities.Claims{Issuer: "i", Subject: "ann", Audience: "a", TTL: time.Hour, Delegable: true}),
+	)
 }
 
 func TestDecide(t *testing.T) {
@@ -78,7 +84,8 @@ func TestDecide(t *testing.T) {
 		_, err := d.Decide(t.Context(), id, true)
 		is(t, err, store.ErrNotFound)
 		all := acts()
-		if r := all[i]; len(all) != i+1 || r.Type != "approval" || r.Effect != effect || r.Rule != "careful" || r.Approvals[0] != (audit.Approval{ID: id, By: "olga"}) {
+		if r := all[i]; len(all) != i+1 || r.Type != "approval" || r.Effect != effect || r.Rule != "careful" ||
+			r.Approvals[0] != (audit.Approval{ID: id, By: "olga"}) {
 			t.Errorf("recorded %+v among %d", r, len(all))
 		}
 	}
@@ -115,7 +122,8 @@ func TestRevokeEndsTheLastLinkAndRecordsNoToken(t *testing.T) {
 		revoke(""), revoke(links[0].ID[:12]), revoke(child[:len(child)-5]), revoke("x" + child),
 		d.RevokeSubject(ctx, child), d.RevokeSubject(ctx, " "), d.Lift(ctx, child), d.Lift(ctx, strings.Repeat("a", 2000)),
 	} {
-		if is(t, err, ErrInvalid); strings.Contains(err.Error(), "eyJ") {
+		is(t, err, ErrInvalid)
+		if strings.Contains(err.Error(), "eyJ") {
 			t.Errorf("the error echoes a token: %v", err)
 		}
 	}
@@ -139,7 +147,13 @@ func TestSubjectsAndSandboxes(t *testing.T) {
 	is(t, d.RevokeSubject(ctx, "ann"), nil)
 	is(t, d.Store.Standing(ctx, issuedTo("ann", issued, nil)), store.ErrRevoked)
 
-	must(d.Store.Publish(ctx, "server", []store.Live{{ID: "box", Name: "default", Subject: "ann", Expires: time.Now().Add(time.Hour)}}))
+	must(
+		d.Store.Publish(
+			ctx,
+			"server",
+			[]store.Live{{ID: "box", Name: "default", Subject: "ann", Expires: time.Now().Add(time.Hour)}},
+		),
+	)
 	is(t, d.Stop(ctx, "other"), store.ErrNotFound)
 	is(t, d.Stop(ctx, "box"), nil)
 	if ids := must(d.Store.StopRequests(ctx, "server")); len(ids) != 1 {

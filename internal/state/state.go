@@ -58,7 +58,9 @@ func Open(ctx context.Context, c *config.Config, failed func(what string, err er
 		},
 		// A missed anchor is made good by the next.
 		Anchored: func(chain, checkpoint string) {
-			if err := briefly(func(ctx context.Context) error { return s.Store.AnchorChain(ctx, chain, checkpoint) }); err != nil {
+			if err := briefly(
+				func(ctx context.Context) error { return s.Store.AnchorChain(ctx, chain, checkpoint) },
+			); err != nil {
 				failed("anchoring the audit log in the store", err)
 			}
 		},

@@ -41,7 +41,21 @@ type Approval struct {
 }
 
 func (a *Approval) fields() []any {
-	return []any{&a.ID, &a.Owner, &a.Subject, &a.Key, &a.Tool, &a.Rule, &a.Summary, &a.Detail, &a.Operator, &a.State, &a.By, asTime(&a.Created), asTime(&a.Expires)}
+	return []any{
+		&a.ID,
+		&a.Owner,
+		&a.Subject,
+		&a.Key,
+		&a.Tool,
+		&a.Rule,
+		&a.Summary,
+		&a.Detail,
+		&a.Operator,
+		&a.State,
+		&a.By,
+		asTime(&a.Created),
+		asTime(&a.Expires),
+	}
 }
 
 // Ask opens a request, or returns the pending or denied one for the same Owner and Key. The secret
@@ -50,7 +64,10 @@ func (a *Approval) fields() []any {
 func (s *Store) Ask(ctx context.Context, a Approval, ttl time.Duration) (asked Approval, secret string, err error) {
 	// Refused rather than cut, since a person must see all that they approve.
 	if len(a.Key)+len(a.Summary)+len(a.Detail) > maxApprovalBytes {
-		return Approval{}, "", fmt.Errorf("a request for approval holds at most %d bytes; ask for less at a time", maxApprovalBytes)
+		return Approval{}, "", fmt.Errorf(
+			"a request for approval holds at most %d bytes; ask for less at a time",
+			maxApprovalBytes,
+		)
 	}
 	err = s.write(ctx, func(t *tx) error {
 		t.lock("approvals " + a.Subject)
@@ -60,13 +77,32 @@ func (s *Store) Ask(ctx context.Context, a Approval, ttl time.Duration) (asked A
 			WHERE owner = $2 AND key = $3 AND state IN ('pending', 'denied') AND expires > $4 RETURNING `+approvalColumns,
 			a.Operator, a.Owner, []byte(a.Key), now.UnixMicro()) {
 			var pending int
-			t.get([]any{&pending}, `SELECT count(*) FROM approvals WHERE subject = $1 AND state = 'pending' AND expires > $2`, a.Subject, now.UnixMicro())
+			t.get(
+				[]any{&pending},
+				`SELECT count(*) FROM approvals WHERE subject = $1 AND state = 'pending' AND expires > $2`,
+				a.Subject,
+				now.UnixMicro(),
+			)
 			if pending >= maxPending {
 				return ErrTooManyPending
 			}
-			t.get(asked.fields(), `INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'pending', '', $10, $11, '') RETURNING `+approvalColumns,
-				strings.ToLower(rand.Text()[:12]), a.Owner, a.Subject, []byte(a.Key), a.Tool, a.Rule, []byte(a.Summary), []byte(a.Detail), a.Operator,
-				now.UnixMicro(), now.Add(ttl).UnixMicro())
+			t.get(
+				asked.fields(),
+				`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'pending', '', $10, $11, '') RETURNING `+approvalColumns,
+				strings.ToLower(
+					rand.Text()[:12],
+				),
+				a.Owner,
+				a.Subject,
+				[]byte(a.Key),
+				a.Tool,
+				a.Rule,
+				[]byte(a.Summary),
+				[]byte(a.Detail),
+				a.Operator,
+				now.UnixMicro(),
+				now.Add(ttl).UnixMicro(),
+			)
 		}
 		if asked.State == "pending" && !asked.Operator {
 			secret = rand.Text()
@@ -83,16 +119,31 @@ func (s *Store) Ask(ctx context.Context, a Approval, ttl time.Duration) (asked A
 // Answer settles a pending request for the client's user. Anything else is ErrNotFound.
 func (s *Store) Answer(ctx context.Context, owner, secret string, allow bool, by string) error {
 	now := s.now()
-	return s.change(ctx, `UPDATE approvals SET state = $1, decider = $2, secret = '', expires = CASE WHEN expires < $3 THEN $3 ELSE expires END
+	return s.change(
+		ctx,
+		`UPDATE approvals SET state = $1, decider = $2, secret = '', expires = CASE WHEN expires < $3 THEN $3 ELSE expires END
 		WHERE owner = $4 AND secret = $5 AND state = 'pending' AND NOT operator AND expires > $6`,
-		verdict(allow), by, now.Add(afterAnswer).UnixMicro(), owner, hashSecret(secret), now.UnixMicro())
+		verdict(allow),
+		by,
+		now.Add(afterAnswer).UnixMicro(),
+		owner,
+		hashSecret(secret),
+		now.UnixMicro(),
+	)
 }
 
 // Decide settles a pending request for the operator. Anything else is ErrNotFound.
 func (s *Store) Decide(ctx context.Context, id string, allow bool, by string) (Approval, error) {
 	now := s.now()
-	a, err := s.updateApproval(ctx, `UPDATE approvals SET state = $1, decider = $2, secret = '', expires = $3 WHERE id = $4 AND state = 'pending' AND expires > $5`,
-		verdict(allow), by, now.Add(afterDecide).UnixMicro(), id, now.UnixMicro())
+	a, err := s.updateApproval(
+		ctx,
+		`UPDATE approvals SET state = $1, decider = $2, secret = '', expires = $3 WHERE id = $4 AND state = 'pending' AND expires > $5`,
+		verdict(allow),
+		by,
+		now.Add(afterDecide).UnixMicro(),
+		id,
+		now.UnixMicro(),
+	)
 	if errors.Is(err, ErrNotFound) {
 		err = fmt.Errorf("pending approval %q %w; it may have expired or been answered", id, err)
 	}

@@ -7,7 +7,15 @@ import (
 	"time"
 )
 
-var request = Approval{Owner: "owner", Subject: "ann", Key: "key", Tool: "run_command", Rule: "ask", Summary: "rm x", Detail: "a\x00\xff"}
+var request = Approval{
+	Owner:   "owner",
+	Subject: "ann",
+	Key:     "key",
+	Tool:    "run_command",
+	Rule:    "ask",
+	Summary: "rm x",
+	Detail:  "a\x00\xff",
+}
 
 func ask(t *testing.T, s *Store, a Approval) (Approval, string) {
 	t.Helper()
@@ -101,7 +109,11 @@ func TestRequestsAreBounded(t *testing.T) {
 			_, _, err := s.Ask(ctx, a, time.Minute)
 			return err
 		}
-		equal(t, race(maxPending+10, func(i int) bool { return try(Approval{Owner: fmt.Sprint(i), Subject: "ann"}) == nil }), maxPending)
+		equal(
+			t,
+			race(maxPending+10, func(i int) bool { return try(Approval{Owner: fmt.Sprint(i), Subject: "ann"}) == nil }),
+			maxPending,
+		)
 		is(t, try(request), ErrTooManyPending)
 		check(t, try(Approval{Owner: "bob's", Subject: "bob"}))
 		if try(Approval{Subject: "bob", Detail: strings.Repeat("x", maxApprovalBytes+1)}) == nil {

@@ -143,8 +143,13 @@ func (t *tx) pace(link capabilities.Link, nth int64, now time.Time) time.Duratio
 		return 0
 	}
 	slot := nth % link.Budget.CallsPerMinute
-	if t.exec(`INSERT INTO recent_calls VALUES ($1, $2, $3) ON CONFLICT (link, slot) DO UPDATE SET at = excluded.at WHERE recent_calls.at <= $4`,
-		link.ID, slot, now.UnixMicro(), now.Add(-rateWindow).UnixMicro()) > 0 {
+	if t.exec(
+		`INSERT INTO recent_calls VALUES ($1, $2, $3) ON CONFLICT (link, slot) DO UPDATE SET at = excluded.at WHERE recent_calls.at <= $4`,
+		link.ID,
+		slot,
+		now.UnixMicro(),
+		now.Add(-rateWindow).UnixMicro(),
+	) > 0 {
 		return 0
 	}
 	var before time.Time

@@ -9,12 +9,22 @@ func (s *Store) RegisterChain(ctx context.Context, id string) error {
 
 // AnchorChain keeps a chain's latest signed checkpoint, so that the loss of its end shows.
 func (s *Store) AnchorChain(ctx context.Context, id, checkpoint string) error {
-	return s.exec(ctx, `INSERT INTO chains VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET checkpoint = excluded.checkpoint`, id, checkpoint)
+	return s.exec(
+		ctx,
+		`INSERT INTO chains VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET checkpoint = excluded.checkpoint`,
+		id,
+		checkpoint,
+	)
 }
 
 // Chains maps each chain's id to its latest checkpoint, or to "" if it has none.
 func (s *Store) Chains(ctx context.Context) (map[string]string, error) {
-	rows, err := all(ctx, s.reader, func(row *[2]string) []any { return []any{&row[0], &row[1]} }, `SELECT id, checkpoint FROM chains`)
+	rows, err := all(
+		ctx,
+		s.reader,
+		func(row *[2]string) []any { return []any{&row[0], &row[1]} },
+		`SELECT id, checkpoint FROM chains`,
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,14 @@ func (s *Store) SaveCheckpoint(ctx context.Context, c Checkpoint, data io.Reader
 		err = s.writeSynced(ctx, func(t *tx) error {
 			t.lock("checkpoints " + c.Caller.key())
 			t.exec(`UPDATE checkpoints SET whole = FALSE, expires = 0 WHERE owner = $1 AND name = $2 AND whole`, c.Owner, c.Name)
-			return stillSaving(t.exec(`UPDATE checkpoints SET whole = TRUE, expires = $1 WHERE id = $2 AND expires > $3`, deadline(c.Expires), id, s.now().UnixMicro()))
+			return stillSaving(
+				t.exec(
+					`UPDATE checkpoints SET whole = TRUE, expires = $1 WHERE id = $2 AND expires > $3`,
+					deadline(c.Expires),
+					id,
+					s.now().UnixMicro(),
+				),
+			)
 		})
 	}
 	// What this tidying misses is left to Sweep.
@@ -102,7 +109,12 @@ func (t *tx) checkQuota(c *Checkpoint, quota int64, now time.Time) error {
 		WHERE subject IN ($1, $2) AND expires > $3 AND NOT (whole AND owner = $4 AND name = $5)`,
 		c.Caller.key(), c.Caller.Subject, now.UnixMicro(), c.Owner, c.Name)
 	if size > quota || count > maxCheckpoints {
-		return fmt.Errorf("%w: there is room for %d checkpoints of %d bytes in all; save less, or reuse a name", ErrQuota, maxCheckpoints, max(quota, 0))
+		return fmt.Errorf(
+			"%w: there is room for %d checkpoints of %d bytes in all; save less, or reuse a name",
+			ErrQuota,
+			maxCheckpoints,
+			max(quota, 0),
+		)
 	}
 	return nil
 }
@@ -111,7 +123,15 @@ func (t *tx) checkQuota(c *Checkpoint, quota int64, now time.Time) error {
 // ends early if the checkpoint is replaced meanwhile.
 func (s *Store) OpenCheckpoint(ctx context.Context, owner, name string) (Checkpoint, io.Reader, error) {
 	r := &chunkReader{ctx: ctx, store: s}
-	c, err := one(ctx, s.reader, func(c *Checkpoint) []any { return c.fields(&r.id) }, selectCheckpoints+` AND owner = $2 AND name = $3`, s.now().UnixMicro(), owner, name)
+	c, err := one(
+		ctx,
+		s.reader,
+		func(c *Checkpoint) []any { return c.fields(&r.id) },
+		selectCheckpoints+` AND owner = $2 AND name = $3`,
+		s.now().UnixMicro(),
+		owner,
+		name,
+	)
 	if err != nil {
 		return Checkpoint{}, nil, err
 	}
@@ -127,7 +147,12 @@ func (s *Store) Checkpoints(ctx context.Context, c Caller) ([]Checkpoint, error)
 
 // RemoveCheckpoint deletes a checkpoint, if there is one.
 func (s *Store) RemoveCheckpoint(ctx context.Context, owner, name string) error {
-	if err := s.exec(ctx, `UPDATE checkpoints SET expires = 0 WHERE owner = $1 AND name = $2 AND whole`, owner, name); err != nil {
+	if err := s.exec(
+		ctx,
+		`UPDATE checkpoints SET expires = 0 WHERE owner = $1 AND name = $2 AND whole`,
+		owner,
+		name,
+	); err != nil {
 		return err
 	}
 	return s.purgeCheckpoints(ctx)
@@ -152,7 +177,10 @@ func (s *Store) purgeCheckpoints(ctx context.Context) error {
 		(SELECT checkpoint, start FROM chunks WHERE checkpoint IN (SELECT id FROM checkpoints WHERE expires = 0) LIMIT 4)`); err != nil {
 		return err
 	}
-	return s.exec(ctx, `DELETE FROM checkpoints WHERE expires = 0 AND NOT EXISTS (SELECT 1 FROM chunks WHERE checkpoint = checkpoints.id)`)
+	return s.exec(
+		ctx,
+		`DELETE FROM checkpoints WHERE expires = 0 AND NOT EXISTS (SELECT 1 FROM chunks WHERE checkpoint = checkpoints.id)`,
+	)
 }
 
 type chunkReader struct {
@@ -168,7 +196,14 @@ func (r *chunkReader) Read(p []byte) (int, error) {
 		if r.fetched >= r.size {
 			return 0, io.EOF
 		}
-		chunk, err := one(r.ctx, r.store.reader, scalar[[]byte], `SELECT data FROM chunks WHERE checkpoint = $1 AND start = $2`, r.id, r.fetched)
+		chunk, err := one(
+			r.ctx,
+			r.store.reader,
+			scalar[[]byte],
+			`SELECT data FROM chunks WHERE checkpoint = $1 AND start = $2`,
+			r.id,
+			r.fetched,
+		)
 		if errors.Is(err, ErrNotFound) {
 			err = errors.New("the checkpoint expired or was replaced while it was read; try again")
 		}

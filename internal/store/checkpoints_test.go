@@ -14,7 +14,12 @@ import (
 )
 
 func save(s *Store, name string, data io.Reader, quota int64) error {
-	_, err := s.SaveCheckpoint(ctx, Checkpoint{Owner: "owner", Caller: Caller{Issuer: "i", Subject: "ann"}, Name: name}, data, quota)
+	_, err := s.SaveCheckpoint(
+		ctx,
+		Checkpoint{Owner: "owner", Caller: Caller{Issuer: "i", Subject: "ann"}, Name: name},
+		data,
+		quota,
+	)
 	return err
 }
 
@@ -40,7 +45,15 @@ func TestCheckpointRoundTrip(t *testing.T) {
 		s := d.open()
 		for _, size := range []int64{0, chunkBytes, 2*chunkBytes + 1} {
 			data := must(io.ReadAll(noise(size)))
-			want := Checkpoint{"owner", Caller{Issuer: "i", Subject: "ann"}, "a", []string{"sensitive"}, size, d.now(), d.now().Add(time.Hour)}
+			want := Checkpoint{
+				"owner",
+				Caller{Issuer: "i", Subject: "ann"},
+				"a",
+				[]string{"sensitive"},
+				size,
+				d.now(),
+				d.now().Add(time.Hour),
+			}
 			equal(t, must(s.SaveCheckpoint(ctx, want, bytes.NewReader(data), size)), want)
 			want.Caller = Caller{}
 			equal(t, must(s.Checkpoints(ctx, Caller{Issuer: "i", Subject: "ann"})), []Checkpoint{want})
@@ -134,7 +147,11 @@ func TestOutputsAreBounded(t *testing.T) {
 		for _, call := range []string{"a", "b", "c"} {
 			check(t, s.writeOutputs(Caller{Issuer: "i", Subject: "ann"}.key(), []output{{call: call, text: "1234"}}, 10))
 		}
-		equal(t, must(all(ctx, s.reader, scalar[string], "SELECT call FROM outputs ORDER BY subject, start")), []string{"b", "c", "bob's"})
+		equal(
+			t,
+			must(all(ctx, s.reader, scalar[string], "SELECT call FROM outputs ORDER BY subject, start")),
+			[]string{"b", "c", "bob's"},
+		)
 		equal(t, must(s.StoredBytes(ctx, Caller{Issuer: "i", Subject: "ann"})), 8)
 		s.KeepOutput("huge", Caller{Issuer: "i", Subject: "ann"}, string(make([]byte, maxQueuedBytes+1)), time.Time{})
 		if s.Close() == nil {

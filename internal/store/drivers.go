@@ -21,7 +21,7 @@ import (
 const (
 	readers         = 4
 	postgresWriters = 8
-	patience        = 10 * time.Second // with a lock or a connection
+	longestWait     = 10 * time.Second // with a lock or a connection
 	sqliteBusy      = 5
 )
 
@@ -34,7 +34,7 @@ func (s *Store) openSQLite(ctx context.Context, home string) error {
 		return err
 	}
 	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
-		fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()),
+		fmt.Sprintf("busy_timeout(%d)", longestWait.Milliseconds()),
 		"synchronous(NORMAL)",
 		"secure_delete(ON)", // expired output must not linger in free pages
 		"journal_size_limit(16777216)",
@@ -51,7 +51,7 @@ func (s *Store) openSQLite(ctx context.Context, home string) error {
 	s.reader, s.writer = pool(reader, readers), pool(writer, 1)
 
 	// Two processes that switch a new file to WAL at once get BUSY without waiting.
-	for end := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	for end := time.Now().Add(longestWait); ; time.Sleep(2 * time.Millisecond) {
 		_, err := s.writer.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
 		if err == nil {
 			return nil
@@ -82,15 +82,17 @@ func (s *Store) openPostgres(ctx context.Context, dsn string) error {
 	config, err := pgx.ParseConfig(dsn)
 	if err != nil {
 		// The parser's error quotes the dsn, and can miss the password in a malformed one.
-		return errors.New("the PostgreSQL connection string is malformed or names a file that can't be read; write postgres://USER:PASSWORD@HOST/DATABASE")
+		return errors.New(
+			"the PostgreSQL connection string is malformed or names a file that can't be read; write postgres://USER:PASSWORD@HOST/DATABASE",
+		)
 	}
 	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = patience
+		config.ConnectTimeout = longestWait
 	}
 	// A replica that vanishes in a transaction must not keep a budget locked.
 	const idle = "idle_in_transaction_session_timeout"
 	if config.RuntimeParams[idle] == "" {
-		config.RuntimeParams[idle] = fmt.Sprint(patience.Milliseconds())
+		config.RuntimeParams[idle] = fmt.Sprint(longestWait.Milliseconds())
 	}
 	s.reader, s.writer = pool(stdlib.OpenDB(*config), readers), pool(stdlib.OpenDB(*config), postgresWriters)
 	err = s.writer.PingContext(ctx)

@@ -23,7 +23,12 @@ func (l *Lease) fields() []any {
 
 // Acquire takes the lease if it is free, expired, or held by server or stealFrom. Either way it
 // returns the holder afterwards.
-func (s *Store) Acquire(ctx context.Context, key, server, address string, ttl time.Duration, stealFrom string) (holder Lease, err error) {
+func (s *Store) Acquire(
+	ctx context.Context,
+	key, server, address string,
+	ttl time.Duration,
+	stealFrom string,
+) (holder Lease, err error) {
 	err = s.write(ctx, func(t *tx) error {
 		now := s.now()
 		t.exec(`INSERT INTO leases VALUES ($1, $2, $3, '', $4)
@@ -45,7 +50,14 @@ func (s *Store) SetHandle(ctx context.Context, key, server, handle string) error
 
 // Renew extends all leases of a server that no other has taken, and returns their keys.
 func (s *Store) Renew(ctx context.Context, server string, ttl time.Duration) (keys []string, err error) {
-	return all(ctx, s.writer, scalar[string], `UPDATE leases SET expires = $1 WHERE server = $2 RETURNING key`, s.now().Add(ttl).UnixMicro(), server)
+	return all(
+		ctx,
+		s.writer,
+		scalar[string],
+		`UPDATE leases SET expires = $1 WHERE server = $2 RETURNING key`,
+		s.now().Add(ttl).UnixMicro(),
+		server,
+	)
 }
 
 // Release forgets the lease and its handle, if the server still holds it.

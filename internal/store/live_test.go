@@ -12,7 +12,17 @@ func TestPublishKeepsStopRequests(t *testing.T) {
 		s := d.open()
 		var rows []Live
 		for i := range rowsPerInsert + 1 {
-			rows = append(rows, Live{Owner: "owner", Name: fmt.Sprintf("%03d", i), ID: fmt.Sprint("id", i), Labels: []string{"x"}, Calls: 7, Expires: d.now().Add(time.Minute)})
+			rows = append(
+				rows,
+				Live{
+					Owner:   "owner",
+					Name:    fmt.Sprintf("%03d", i),
+					ID:      fmt.Sprint("id", i),
+					Labels:  []string{"x"},
+					Calls:   7,
+					Expires: d.now().Add(time.Minute),
+				},
+			)
 		}
 		equal(t, must(s.Publish(ctx, "a", rows)), []string{})
 		must(s.Publish(ctx, "b", rows[1:2]))

@@ -56,7 +56,14 @@ func (s *Store) KeepOutput(call string, c Caller, text string, expires time.Time
 // Output returns what was kept for a call, or ErrNotFound.
 func (s *Store) Output(ctx context.Context, call string) (string, error) {
 	s.flushOutputs()
-	return one(ctx, s.reader, scalar[string], `SELECT data FROM outputs WHERE call = $1 AND expires > $2`, call, s.now().UnixMicro())
+	return one(
+		ctx,
+		s.reader,
+		scalar[string],
+		`SELECT data FROM outputs WHERE call = $1 AND expires > $2`,
+		call,
+		s.now().UnixMicro(),
+	)
 }
 
 func (s *Store) flushOutputs() {
@@ -100,7 +107,11 @@ func (s *Store) writeOutputs(subject string, list []output, room int64) error {
 }
 
 func (s *Store) purgeOutputs(ctx context.Context) error {
-	return s.drain(ctx, `DELETE FROM outputs WHERE call IN (SELECT call FROM outputs WHERE expires <= $1 LIMIT 256)`, s.now().UnixMicro())
+	return s.drain(
+		ctx,
+		`DELETE FROM outputs WHERE call IN (SELECT call FROM outputs WHERE expires <= $1 LIMIT 256)`,
+		s.now().UnixMicro(),
+	)
 }
 
 func (s *Store) closeOutputs() error {

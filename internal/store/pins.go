@@ -27,6 +27,12 @@ func (s *Store) Pins(ctx context.Context) ([]Pin, error) {
 // AcceptPin takes the text that the operator read, and returns ErrNotFound unless that is still
 // what is proposed.
 func (s *Store) AcceptPin(ctx context.Context, server, tool, proposed string) error {
-	return s.change(ctx, `UPDATE pins SET definition = proposed, proposed = $1 WHERE server = $2 AND tool = $3 AND proposed = $4 AND proposed <> $1`,
-		[]byte{}, server, tool, []byte(proposed))
+	return s.change(
+		ctx,
+		`UPDATE pins SET definition = proposed, proposed = $1 WHERE server = $2 AND tool = $3 AND proposed = $4 AND proposed <> $1`,
+		[]byte{},
+		server,
+		tool,
+		[]byte(proposed),
+	)
 }

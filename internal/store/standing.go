@@ -12,7 +12,9 @@ import (
 // What Standing says of a caller that may not go on.
 var (
 	ErrRevoked   = errors.New("the token was revoked; get a new one")
-	ErrSuspended = errors.New("the subject is suspended after repeated violations; the operator can end that with `glovebox token lift`")
+	ErrSuspended = errors.New(
+		"the subject is suspended after repeated violations; the operator can end that with `glovebox token lift`",
+	)
 )
 
 // Revoke ends a link, and so every token that holds it, for good.
@@ -60,7 +62,11 @@ func (s *Store) Standing(ctx context.Context, a *capabilities.Authority) error {
 func (s *Store) Violation(ctx context.Context, c Caller, suspendAfter int) (suspended bool, err error) {
 	err = s.writeMarks(ctx, func(t *tx) error {
 		var n int
-		t.get([]any{&n}, `INSERT INTO violations VALUES ($1, 1) ON CONFLICT (subject) DO UPDATE SET n = violations.n + 1 RETURNING n`, c.key())
+		t.get(
+			[]any{&n},
+			`INSERT INTO violations VALUES ($1, 1) ON CONFLICT (subject) DO UPDATE SET n = violations.n + 1 RETURNING n`,
+			c.key(),
+		)
 		var earlier int
 		t.get([]any{&earlier}, `SELECT n FROM violations WHERE subject = $1`, c.Subject)
 		n += earlier

@@ -13,7 +13,10 @@ func TestRevocationReachesAnotherStore(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		cli, server, issued := d.open(), d.open(), d.now()
 		chain := []string{"root", "child", "grandchild"}
-		check(t, errors.Join(cli.Standing(ctx, issuedTo("ann", issued, chain)), server.Standing(ctx, issuedTo("ann", issued, chain))))
+		check(
+			t,
+			errors.Join(cli.Standing(ctx, issuedTo("ann", issued, chain)), server.Standing(ctx, issuedTo("ann", issued, chain))),
+		)
 
 		check(t, cli.Revoke(ctx, "child"))
 		is(t, cli.Standing(ctx, issuedTo("ann", issued, chain)), ErrRevoked)

@@ -187,7 +187,16 @@ func TestErrorsHideTheDSN(t *testing.T) {
 func TestChains(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		s := d.open()
-		check(t, errors.Join(s.RegisterChain(ctx, "a"), s.RegisterChain(ctx, "b"), s.AnchorChain(ctx, "a", "1"), s.AnchorChain(ctx, "a", "2"), s.RegisterChain(ctx, "a")))
+		check(
+			t,
+			errors.Join(
+				s.RegisterChain(ctx, "a"),
+				s.RegisterChain(ctx, "b"),
+				s.AnchorChain(ctx, "a", "1"),
+				s.AnchorChain(ctx, "a", "2"),
+				s.RegisterChain(ctx, "a"),
+			),
+		)
 		equal(t, must(s.Chains(ctx)), map[string]string{"a": "2", "b": ""})
 	})
 }

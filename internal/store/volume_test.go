@@ -77,11 +77,20 @@ func TestReplicasChainsVerifyTogether(t *testing.T) {
 			check(t, errors.Join(w.Close(), s.Close()))
 		}
 		s := d.open()
-		options := audit.VerifyOptions{Keys: map[string]ed25519.PublicKey{capabilities.KeyID(public): public}, Chains: must(s.Chains(ctx))}
+		options := audit.VerifyOptions{
+			Keys:   map[string]ed25519.PublicKey{capabilities.KeyID(public): public},
+			Chains: must(s.Chains(ctx)),
+		}
 		if report := must(audit.Verify(s.AuditVolume(), options)); !report.OK() || report.Chains != 2 || report.Records < 60 {
 			t.Fatalf("%+v", report)
 		}
-		check(t, s.exec(ctx, "DELETE FROM audit_parts WHERE (name, start) IN (SELECT name, start FROM audit_parts WHERE start > 0 ORDER BY name, start LIMIT 1)"))
+		check(
+			t,
+			s.exec(
+				ctx,
+				"DELETE FROM audit_parts WHERE (name, start) IN (SELECT name, start FROM audit_parts WHERE start > 0 ORDER BY name, start LIMIT 1)",
+			),
+		)
 		if report, err := audit.Verify(s.AuditVolume(), options); err == nil && report.OK() {
 			t.Error("the log verified with a row deleted")
 		}

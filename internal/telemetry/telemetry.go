@@ -39,8 +39,10 @@ func New(ctx context.Context, collector string) (*Telemetry, error) {
 	t.violations = counter("sandbox_violations_total", "Tripwires, refused connections, and limits and timeouts reached.", "type")
 	t.decisions = counter("sandbox_decisions_total", "Decisions on calls, connections, changes and exports.", "on", "effect")
 	t.bytes = counter("sandbox_egress_bytes_total", "Bytes through the proxy.", "direction")
-	t.seconds = metrics.NewHistogram(prometheus.HistogramOpts{Name: "sandbox_execution_seconds", Help: "Time from a call to its reply.",
-		Buckets: prometheus.ExponentialBuckets(0.001, 3, 11)})
+	t.seconds = metrics.NewHistogram(
+		prometheus.HistogramOpts{Name: "sandbox_execution_seconds", Help: "Time from a call to its reply.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 3, 11)},
+	)
 	for _, kind := range []string{"decoy", "ssh", "egress", "limit", "timeout"} {
 		t.violations.WithLabelValues(kind)
 	}
@@ -56,7 +58,10 @@ func New(ctx context.Context, collector string) (*Telemetry, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.traces = tracesdk.NewTracerProvider(tracesdk.WithBatcher(exporter), tracesdk.WithResource(resource.NewSchemaless(attribute.String("service.name", "glovebox"))))
+	t.traces = tracesdk.NewTracerProvider(
+		tracesdk.WithBatcher(exporter),
+		tracesdk.WithResource(resource.NewSchemaless(attribute.String("service.name", "glovebox"))),
+	)
 	t.tracer = t.traces.Tracer("glovebox")
 	return t, nil
 }

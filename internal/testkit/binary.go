@@ -33,7 +33,13 @@ func build(name, cgo string, flags ...string) (string, error) {
 	}
 	defer lock.Close()
 	target := filepath.Join(buildDir(), name)
-	command := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", target}, flags, []string{"./cmd/glovebox"})...)
+	command := exec.Command(
+		"go",
+		slices.Concat(
+			[]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", target},
+			flags,
+			[]string{"./cmd/glovebox"},
+		)...)
 	command.Dir, command.Env = Root(), append(os.Environ(), "CGO_ENABLED="+cgo)
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)

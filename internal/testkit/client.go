@@ -59,7 +59,8 @@ type Client struct {
 // Connect connects over any transport. The options may be nil.
 func Connect(t testing.TB, transport mcp.Transport, options *mcp.ClientOptions) *Client {
 	t.Helper()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).Connect(context.Background(), transport, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).
+		Connect(context.Background(), transport, nil)
 	Check(t, err)
 	t.Cleanup(func() { session.Close() })
 	return &Client{T: t, Session: session}
@@ -102,7 +103,10 @@ type Site struct {
 // ServeHTTP starts a server and its metrics on ports of its own choosing.
 func (h *Host) ServeHTTP(flags ...string) *Site {
 	h.T.Helper()
-	s := &Site{T: h.T, Server: h.Command(append([]string{"serve", "--http", "127.0.0.1:0", "--metrics", "127.0.0.1:0"}, flags...)...)}
+	s := &Site{
+		T:      h.T,
+		Server: h.Command(append([]string{"serve", "--http", "127.0.0.1:0", "--metrics", "127.0.0.1:0"}, flags...)...),
+	}
 	s.Log, s.Wait = watch(h.T, s.Server), sync.OnceValue(s.Server.Wait)
 	Check(h.T, s.Server.Start())
 	h.T.Cleanup(func() {
@@ -134,7 +138,11 @@ func (b Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 // Client connects over Streamable HTTP.
 func (s *Site) Client(token string) *Client {
 	s.T.Helper()
-	return Connect(s.T, &mcp.StreamableClientTransport{Endpoint: s.URL + "/mcp", HTTPClient: &http.Client{Transport: Bearer(token)}}, nil)
+	return Connect(
+		s.T,
+		&mcp.StreamableClientTransport{Endpoint: s.URL + "/mcp", HTTPClient: &http.Client{Transport: Bearer(token)}},
+		nil,
+	)
 }
 
 // Try calls a tool with arguments given as name, value, name, value.
@@ -209,7 +217,11 @@ func (r *Result) expect(holds bool, format string, arguments ...any) *Result {
 // Is checks the status, and that isError agrees with it.
 func (r *Result) Is(status string) *Result {
 	r.T.Helper()
-	return r.expect(r.Field("status") == status && r.Raw.IsError == (status != "ok" && status != "running"), "the status %s", status)
+	return r.expect(
+		r.Field("status") == status && r.Raw.IsError == (status != "ok" && status != "running"),
+		"the status %s",
+		status,
+	)
 }
 
 // Prints checks that the run was ok, and its trimmed stdout.

@@ -57,7 +57,12 @@ func buildCommit(commit, dir string) error {
 		{filepath.Join(built, "glovebox"), "run", "--backend", "native", "pass"},
 	} {
 		command := exec.Command(step[0], step[1:]...)
-		command.Dir, command.Env = work, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GLOVEBOX_HOME="+filepath.Join(work, "home"))
+		command.Dir, command.Env = work, append(
+			os.Environ(),
+			"CGO_ENABLED=0",
+			"GOWORK=off",
+			"GLOVEBOX_HOME="+filepath.Join(work, "home"),
+		)
 		if output, err := command.CombinedOutput(); err != nil {
 			return fmt.Errorf("%s: %w\n%s", step[0], err, output)
 		}

@@ -106,7 +106,10 @@ func (h *Host) Has(name string) bool {
 // Program is any program, run as the host's user in the host's folder.
 func (h *Host) Program(name string, args ...string) *exec.Cmd {
 	if h.On.AsUser {
-		_ = filepath.WalkDir(h.Dir, func(path string, _ fs.DirEntry, _ error) error { return os.Lchown(path, ordinaryUser, ordinaryUser) })
+		_ = filepath.WalkDir(
+			h.Dir,
+			func(path string, _ fs.DirEntry, _ error) error { return os.Lchown(path, ordinaryUser, ordinaryUser) },
+		)
 		name, args = "setpriv", slices.Concat([]string{"--reuid=4321", "--regid=4321", "--clear-groups", name}, args)
 	}
 	command := exec.Command(name, args...)

@@ -52,9 +52,38 @@ func ServerImage(t testing.TB) string {
 	}
 	guest := write("out/bin/glovebox-guest", read(filepath.Join(buildDir(), "guest", guestbin.Version()+"-"+runtime.GOARCH)))
 	Check(t, os.MkdirAll(filepath.Join(dir, "out/state/glovebox"), 0o755))
-	overlay, _ := json.Marshal(map[string]any{"Replace": map[string]string{"internal/guestbin/prebuilt/guest-" + runtime.GOARCH: guest}})
-	run("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-overlay", write("overlay.json", overlay), "-o", filepath.Join(dir, "out/bin/glovebox"), "./cmd/glovebox")
-	write("Dockerfile", []byte("ARG BASE\nFROM scratch AS build\nCOPY out /out"+dockerfile[strings.LastIndex(dockerfile, "\nFROM "):]))
-	run(docker, "-H", DockerHost(), "build", "--quiet", "--network", "none", "--build-arg", "BASE=glovebox-test-busybox", "--tag", name, dir)
+	overlay, _ := json.Marshal(
+		map[string]any{"Replace": map[string]string{"internal/guestbin/prebuilt/guest-" + runtime.GOARCH: guest}},
+	)
+	run(
+		"go",
+		"build",
+		"-trimpath",
+		"-buildvcs=false",
+		"-ldflags=-s -w",
+		"-overlay",
+		write("overlay.json", overlay),
+		"-o",
+		filepath.Join(dir, "out/bin/glovebox"),
+		"./cmd/glovebox",
+	)
+	write(
+		"Dockerfile",
+		[]byte("ARG BASE\nFROM scratch AS build\nCOPY out /out"+dockerfile[strings.LastIndex(dockerfile, "\nFROM "):]),
+	)
+	run(
+		docker,
+		"-H",
+		DockerHost(),
+		"build",
+		"--quiet",
+		"--network",
+		"none",
+		"--build-arg",
+		"BASE=glovebox-test-busybox",
+		"--tag",
+		name,
+		dir,
+	)
 	return name
 }

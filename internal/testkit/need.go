@@ -45,11 +45,11 @@ func Check(t testing.TB, err error) {
 }
 
 // Eventually waits until a condition holds.
-func Eventually(t testing.TB, patience time.Duration, what string, holds func() bool) {
+func Eventually(t testing.TB, longestWait time.Duration, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(longestWait); !holds(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s, still not: %s", patience, what)
+			t.Fatalf("after %s, still not: %s", longestWait, what)
 		}
 	}
 }

@@ -59,7 +59,11 @@ func DockerHost() string { return os.Getenv("GLOVEBOX_TEST_DOCKER_HOST") }
 func (on Target) need(t testing.TB) {
 	t.Helper()
 	Need(t, runtime.GOOS == "linux", "Linux")
-	Need(t, on.Backend != "docker" || DockerHost() != "", "a Docker daemon of its own in GLOVEBOX_TEST_DOCKER_HOST; see docs/development.md")
+	Need(
+		t,
+		on.Backend != "docker" || DockerHost() != "",
+		"a Docker daemon of its own in GLOVEBOX_TEST_DOCKER_HOST; see docs/development.md",
+	)
 	Need(t, !on.AsUser || os.Geteuid() == 0, "root, to become another user")
 	if on.Backend == "native" {
 		_, err := os.Stat("/usr/bin/python3")

@@ -21,7 +21,16 @@ func (h *Host) QuickMint(subject string, ttl time.Duration) string {
 	Check(h.T, err)
 	key, err := ring.Signer()
 	Check(h.T, err)
-	token, err := capabilities.Mint(key, capabilities.Claims{Issuer: "glovebox", Audience: "glovebox", Subject: subject, TTL: ttl, Grant: capabilities.Grant{Tools: []string{"*"}}})
+	token, err := capabilities.Mint(
+		key,
+		capabilities.Claims{
+			Issuer:   "glovebox",
+			Audience: "glovebox",
+			Subject:  subject,
+			TTL:      ttl,
+			Grant:    capabilities.Grant{Tools: []string{"*"}},
+		},
+	)
 	Check(h.T, err)
 	return token
 }
@@ -80,7 +89,14 @@ func (l *Line) Python(headers, code string) (string, error) {
 	if headers == Stateless {
 		meta = "," + Modern
 	}
-	response, body, err := l.Post(headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_code","arguments":{"code":%q}%s}}`, code, meta))
+	response, body, err := l.Post(
+		headers,
+		fmt.Sprintf(
+			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_code","arguments":{"code":%q}%s}}`,
+			code,
+			meta,
+		),
+	)
 	if err != nil {
 		return "", err
 	}

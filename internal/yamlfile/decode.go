@@ -105,7 +105,8 @@ func (s *Source) decodeAny(n *node, path string, v reflect.Value) error {
 	if n.kind == scalar {
 		value := n.value
 		if u, ok := value.(uint64); ok {
-			if value = int64(u); u > math.MaxInt64 {
+			value = int64(u)
+			if u > math.MaxInt64 {
 				value = float64(u)
 			}
 		}

@@ -116,7 +116,8 @@ func (s *Source) screen(lines []string, tokens token.Tokens) error {
 			return s.at(line, secondDocument)
 		}
 		begun = true
-		if dashes++; t.Type != token.SequenceEntryType && t.Type != token.MappingKeyType {
+		dashes++
+		if t.Type != token.SequenceEntryType && t.Type != token.MappingKeyType {
 			dashes = 0
 		}
 		if flow+dashes > maxDepth {
@@ -173,7 +174,10 @@ func (b builder) build(from ast.Node, depth int) (*node, error) {
 		}
 	case *ast.AliasNode:
 		if n = b.anchors[from.Value.GetToken().Value]; n == nil {
-			err = b.at(lineOf(from), "YAML reads a leading * as an alias, and no such anchor comes before; put the value in quotes")
+			err = b.at(
+				lineOf(from),
+				"YAML reads a leading * as an alias, and no such anchor comes before; put the value in quotes",
+			)
 		}
 	case *ast.SequenceNode:
 		n.kind = list

@@ -35,7 +35,11 @@ func Text(file string, data []byte) (string, error) {
 			return "", fmt.Errorf("%s:%d: the line holds a control character; remove it", file, number)
 		}
 		if noBreakSpace.MatchString(line) {
-			return "", fmt.Errorf("%s:%d: the line has a no-break space, as text copied from a web page may; type a plain space in its place", file, number)
+			return "", fmt.Errorf(
+				"%s:%d: the line has a no-break space, as text copied from a web page may; type a plain space in its place",
+				file,
+				number,
+			)
 		}
 		if strings.HasPrefix(line, "```") {
 			return "", fmt.Errorf("%s:%d: this is a Markdown fence, not YAML; remove the line", file, number)

@@ -138,7 +138,8 @@ func TestSchemaAndReference(t *testing.T) {
 	if err := json.Unmarshal(Schema("Settings", settings{}), &schema); err != nil {
 		t.Fatal(err)
 	}
-	if *schema.AdditionalProperties || schema.Properties["pool"]["type"] != "integer" || schema.Properties["name"]["description"] != "What to call it." {
+	if *schema.AdditionalProperties || schema.Properties["pool"]["type"] != "integer" ||
+		schema.Properties["name"]["description"] != "What to call it." {
 		t.Errorf("schema: %+v", schema)
 	}
 	keys := Reference(&settings{Memory: 1 << 30, Hosts: []string{"*"}})

@@ -68,7 +68,11 @@ func contextHost(home string) string {
 func Find(ctx context.Context) (*Daemon, error) {
 	hosts := candidates()
 	for i, host := range hosts {
-		api, err := client.NewClientWithOpts(client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithAPIVersionNegotiation())
+		api, err := client.NewClientWithOpts(
+			client.WithTLSClientConfigFromEnv(),
+			client.WithHost(host),
+			client.WithAPIVersionNegotiation(),
+		)
 		if err != nil {
 			continue
 		}

@@ -82,7 +82,12 @@ func (d *Daemon) Backend(ctx context.Context, options Options) (sandbox.Backend,
 	}
 	lacks(!info.PidsLimit || b.gVisor(), "process_count", sandbox.Weaker, "polled, so a burst can overshoot")
 	lacks(!info.CPUCfsQuota, "cpu", sandbox.Absent, "the daemon has no CPU cgroup")
-	lacks(b.gVisor(), "guest", sandbox.Weaker, "gVisor does not shield PID 1: code that finds a way around the filter can end its own sandbox")
+	lacks(
+		b.gVisor(),
+		"guest",
+		sandbox.Weaker,
+		"gVisor does not shield PID 1: code that finds a way around the filter can end its own sandbox",
+	)
 	lacks(!b.gVisor() && !strings.Contains(options.Runtime, "kata"), "kernel", sandbox.Absent, sandbox.SharedKernel.How)
 	return b, nil
 }
@@ -128,14 +133,19 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	name, stage := "glovebox-"+id, staging(filepath.Join(b.options.Dir, id))
 	destroy := func() { b.remove(name); stage.remove() }
 	defer func() {
-		if stage.detach(); err != nil {
+		stage.detach()
+		if err != nil {
 			destroy()
 		}
 	}()
 	if err := b.create(ctx, name, from, volume, stage, spec); err != nil {
 		return nil, err
 	}
-	attached, err := b.api.ContainerAttach(ctx, name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := b.api.ContainerAttach(
+		ctx,
+		name,
+		container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +163,11 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 		writer.Close()
 	}()
 	instance := &sandbox.Instance{
-		Stream:  wire.Pipe{Reader: reader, Writer: attached.Conn, OnClose: func() error { attached.Close(); return reader.Close() }},
+		Stream: wire.Pipe{
+			Reader:  reader,
+			Writer:  attached.Conn,
+			OnClose: func() error { attached.Close(); return reader.Close() },
+		},
 		Image:   from.ID,
 		Runtime: wire.Runtime{WatchMemory: b.gVisor() || b.lacks("memory"), WatchProcesses: b.lacks("process_count")},
 		Destroy: func() { stopWatching(); destroy() },
@@ -190,13 +204,30 @@ func (b *backend) binds(spec sandbox.Spec) bool {
 	return spec.OnDisk && b.sharesUsers && !b.apart.Load()
 }
 
-func (b *backend) create(ctx context.Context, name string, from image.InspectResponse, volume string, stage staging, spec sandbox.Spec) error {
+func (b *backend) create(
+	ctx context.Context,
+	name string,
+	from image.InspectResponse,
+	volume string,
+	stage staging,
+	spec sandbox.Spec,
+) error {
 	uid, gid := user()
 	config := &container.Config{
-		Image: from.ID, Entrypoint: []string{guestFolder + "/guest", "serve"}, User: fmt.Sprintf("%d:%d", uid, gid), Hostname: "glovebox",
-		WorkingDir: "/", Env: []string{"GOMAXPROCS=1"}, Labels: map[string]string{serverLabel: b.options.Server},
-		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true, NetworkDisabled: !b.gVisor(),
-		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		Image:           from.ID,
+		Entrypoint:      []string{guestFolder + "/guest", "serve"},
+		User:            fmt.Sprintf("%d:%d", uid, gid),
+		Hostname:        "glovebox",
+		WorkingDir:      "/",
+		Env:             []string{"GOMAXPROCS=1"},
+		Labels:          map[string]string{serverLabel: b.options.Server},
+		OpenStdin:       true,
+		StdinOnce:       true,
+		AttachStdin:     true,
+		AttachStdout:    true,
+		AttachStderr:    true,
+		NetworkDisabled: !b.gVisor(),
+		Healthcheck:     &container.HealthConfig{Test: []string{"NONE"}},
 	}
 	host := b.hardened(spec.Limits, uid, gid)
 	if b.gVisor() {
@@ -223,7 +254,9 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 		}
 	}
 	if b.apart.Load() && len(spec.Mounts) > 0 {
-		return &sandbox.Unavailable{Reason: "the Docker daemon at " + b.Host() + " can't see this machine's folders, so mounts can't be offered"}
+		return &sandbox.Unavailable{
+			Reason: "the Docker daemon at " + b.Host() + " can't see this machine's folders, so mounts can't be offered",
+		}
 	}
 	if !b.apart.Load() {
 		files, err := stage.systemFiles(uid, gid)
@@ -249,13 +282,27 @@ func (b *backend) create(ctx context.Context, name string, from image.InspectRes
 func (b *backend) hardened(limits sandbox.Limits, uid, gid int) *container.HostConfig {
 	sized := fmt.Sprintf("rw,exec,nosuid,nodev,size=%d,uid=%d,gid=%d", limits.InMemory(), uid, gid)
 	host := &container.HostConfig{
-		AutoRemove: true, ReadonlyRootfs: true, NetworkMode: "none", IpcMode: "private", CapDrop: []string{"ALL"}, Runtime: b.options.Runtime,
-		SecurityOpt: []string{"no-new-privileges"}, LogConfig: container.LogConfig{Type: "none"}, ShmSize: limits.InMemory(), Init: new(false),
+		AutoRemove:     true,
+		ReadonlyRootfs: true,
+		NetworkMode:    "none",
+		IpcMode:        "private",
+		CapDrop:        []string{"ALL"},
+		Runtime:        b.options.Runtime,
+		SecurityOpt: []string{
+			"no-new-privileges",
+		},
+		LogConfig: container.LogConfig{Type: "none"},
+		ShmSize:   limits.InMemory(),
+		Init:      new(false),
 		Tmpfs: map[string]string{
 			wire.Workspace: sized + ",mode=755", "/tmp": sized + ",mode=1777", "/var/tmp": sized + ",mode=1777",
 			wire.Decoys: fmt.Sprintf("rw,size=64k,mode=755,uid=%d,gid=%d", uid, gid),
 		},
-		Resources: container.Resources{Memory: limits.Memory, MemorySwap: limits.Memory, PidsLimit: new(limits.Processes + wire.OwnTasks)},
+		Resources: container.Resources{
+			Memory:     limits.Memory,
+			MemorySwap: limits.Memory,
+			PidsLimit:  new(limits.Processes + wire.OwnTasks),
+		},
 	}
 	if !b.lacks("cpu") {
 		host.NanoCPUs = int64(min(limits.CPUs, float64(b.cpus)) * 1e9)
@@ -298,7 +345,10 @@ func (d *Daemon) remove(name string) {
 
 // Sweep removes a dead server's containers. Those that had started remove themselves.
 func (d *Daemon) Sweep(ctx context.Context, server string) error {
-	left, err := d.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", serverLabel+"="+server))})
+	left, err := d.api.ContainerList(
+		ctx,
+		container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", serverLabel+"="+server))},
+	)
 	for _, c := range left {
 		d.remove(c.ID)
 	}

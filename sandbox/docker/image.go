@@ -64,7 +64,14 @@ func (d *Daemon) Export(ctx context.Context, name string, w io.Writer) (env []st
 	if err != nil {
 		return nil, "", err
 	}
-	created, err := d.api.ContainerCreate(ctx, &container.Config{Image: found.ID, Entrypoint: []string{"never-started"}}, nil, nil, nil, "")
+	created, err := d.api.ContainerCreate(
+		ctx,
+		&container.Config{Image: found.ID, Entrypoint: []string{"never-started"}},
+		nil,
+		nil,
+		nil,
+		"",
+	)
 	if err != nil {
 		return nil, "", err
 	}
@@ -126,7 +133,9 @@ func (b *backend) image(ctx context.Context, name string) (image.InspectResponse
 		return found, nil
 	}
 	if _, pingErr := b.api.Ping(ctx); pingErr != nil {
-		return found, &sandbox.Unavailable{Reason: "the Docker daemon at " + b.Host() + " does not answer; start it, and call again"}
+		return found, &sandbox.Unavailable{
+			Reason: "the Docker daemon at " + b.Host() + " does not answer; start it, and call again",
+		}
 	}
 	fresh := &fetching{done: make(chan struct{}), latest: "starting"}
 	current, underWay := b.fetches.LoadOrStore(name, fresh)
@@ -153,6 +162,8 @@ func (b *backend) image(ctx context.Context, name string) (image.InspectResponse
 	case <-time.After(fetchPatience):
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		return found, &sandbox.Unavailable{Reason: fmt.Sprintf("the image %s is still being fetched (%.200s); call again shortly", name, f.latest)}
+		return found, &sandbox.Unavailable{
+			Reason: fmt.Sprintf("the image %s is still being fetched (%.200s); call again shortly", name, f.latest),
+		}
 	}
 }

@@ -24,7 +24,11 @@ func bind(source, target string, writable bool) mount.Mount {
 
 func (s staging) file(name, content string) (string, error) {
 	target := filepath.Join(string(s), name)
-	return target, errors.Join(os.MkdirAll(string(s), 0o700), os.WriteFile(target, []byte(content), 0o644), os.Chmod(target, 0o644))
+	return target, errors.Join(
+		os.MkdirAll(string(s), 0o700),
+		os.WriteFile(target, []byte(content), 0o644),
+		os.Chmod(target, 0o644),
+	)
 }
 
 func (s staging) systemFiles(uid, gid int) ([]mount.Mount, error) {
@@ -91,7 +95,10 @@ func (s staging) mounts(mounts []sandbox.Mount, socketsInert bool) ([]mount.Moun
 			add(bind(blankDir, path.Join(m.Target, name), false))
 		}
 		for _, name := range m.HiddenFiles {
-			if info, err := os.Lstat(filepath.Join(m.Source, name)); !socketsInert || err != nil || info.Mode().Type() != os.ModeSocket {
+			if info, err := os.Lstat(
+				filepath.Join(m.Source, name),
+			); !socketsInert || err != nil ||
+				info.Mode().Type() != os.ModeSocket {
 				add(bind(blankFile, path.Join(m.Target, name), false))
 			}
 		}

@@ -38,20 +38,43 @@ func (b *backend) guestVolume(ctx context.Context, from image.InspectResponse) (
 		_, volumeErr := b.api.VolumeInspect(ctx, name)
 		filler, fillerErr := b.api.ContainerInspect(ctx, name)
 		if fillerErr == nil {
-			if created, _ := time.Parse(time.RFC3339Nano, filler.Created); time.Since(created) < abandonedAfter && time.Since(began) < abandonedAfter {
+			if created, _ := time.Parse(
+				time.RFC3339Nano,
+				filler.Created,
+			); time.Since(created) < abandonedAfter &&
+				time.Since(began) < abandonedAfter {
 				continue
 			}
 		} else if volumeErr == nil {
 			b.volumes[from.Architecture] = name
 			return name, nil
-		} else if _, err := b.api.ContainerCreate(ctx, &container.Config{Image: from.ID, Entrypoint: []string{"never-started"}, Labels: map[string]string{"glovebox.filler": ""}},
-			&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{{Type: mount.TypeVolume, Source: name, Target: guestFolder}}}, nil, nil, name); err != nil {
+		} else if _, err := b.api.ContainerCreate(
+			ctx,
+			&container.Config{
+				Image:      from.ID,
+				Entrypoint: []string{"never-started"},
+				Labels:     map[string]string{"glovebox.filler": ""},
+			},
+			&container.HostConfig{
+				NetworkMode: "none",
+				Mounts:      []mount.Mount{{Type: mount.TypeVolume, Source: name, Target: guestFolder}},
+			},
+			nil,
+			nil,
+			name,
+		); err != nil {
 			if strings.Contains(err.Error(), "already in use") {
 				continue
 			}
 			return "", err
 		}
-		if err := b.api.CopyToContainer(ctx, name, guestFolder, archiveOf("guest", 0o555, program), container.CopyToContainerOptions{}); err != nil {
+		if err := b.api.CopyToContainer(
+			ctx,
+			name,
+			guestFolder,
+			archiveOf("guest", 0o555, program),
+			container.CopyToContainerOptions{},
+		); err != nil {
 			return "", fmt.Errorf("copying the guest to its volume: %w", err)
 		}
 		b.remove(name)

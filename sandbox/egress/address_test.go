@@ -52,7 +52,13 @@ func TestTheAddressThatWasCheckedIsDialled(t *testing.T) {
 
 func TestThisMachineIsNotTheOutside(t *testing.T) {
 	own := []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:7000"), netip.MustParseAddrPort("[::]:7001")}
-	r := newRig(t, Options{AllowPrivate: []string{"*:7000", "*:7001"}, Own: func() []netip.AddrPort { return own }}, "*", "*:7000", "*:7001")
+	r := newRig(
+		t,
+		Options{AllowPrivate: []string{"*:7000", "*:7001"}, Own: func() []netip.AddrPort { return own }},
+		"*",
+		"*:7000",
+		"*:7001",
+	)
 	r.proxy.machine.read, r.proxy.machine.addresses = time.Now().Add(time.Hour), []netip.Addr{netip.MustParseAddr("203.0.113.50")}
 	for _, authority := range []string{"127.0.0.1:7000", "127.0.0.9:7001", "[::1]:7001", "203.0.113.50:7001"} {
 		has(t, answer(r.connect(authority)), "403 ", "own listeners")

@@ -34,7 +34,8 @@ func (b *batched) Write(p []byte) (int, error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	if b.waiting = append(b.waiting, p...); !b.sending {
+	b.waiting = append(b.waiting, p...)
+	if !b.sending {
 		b.sending = true
 		go b.send()
 	}

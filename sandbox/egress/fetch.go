@@ -33,7 +33,13 @@ var portableHeaders = []string{"Accept", "Accept-Language", "Content-Type", "Ran
 // Fetch makes a request under the same rules as the sandbox's own, and keeps
 // up to limit bytes of the body. It follows five redirects, and each is judged.
 // A refusal wraps ErrRefused, and Admit's error if that was the cause.
-func (s *Session) Fetch(ctx context.Context, method, rawURL string, headers map[string]string, body []byte, limit int64) (*Response, error) {
+func (s *Session) Fetch(
+	ctx context.Context,
+	method, rawURL string,
+	headers map[string]string,
+	body []byte,
+	limit int64,
+) (*Response, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
 		return nil, s.refuse(Target{}, errors.New("the URL is malformed: write it like https://example.com/path"))
@@ -76,7 +82,8 @@ func (s *Session) Fetch(ctx context.Context, method, rawURL string, headers map[
 		if hop == maxRedirects {
 			return nil, r.explain(fmt.Errorf("it still redirects after %d redirects", maxRedirects))
 		}
-		if y.StatusCode == http.StatusSeeOther && r.Method != http.MethodHead || y.StatusCode < http.StatusSeeOther && r.Method == http.MethodPost {
+		if y.StatusCode == http.StatusSeeOther && r.Method != http.MethodHead ||
+			y.StatusCode < http.StatusSeeOther && r.Method == http.MethodPost {
 			r.Method, body = http.MethodGet, nil
 			r.header.Del("Content-Type")
 		}

@@ -43,7 +43,11 @@ func TestFetch(t *testing.T) {
 
 	const start = "GET api.test/ key="
 	response := must(r.Fetch(t.Context(), "", "https://me:pw@api.test/", key, nil, int64(len(start)+4)))
-	is(t, fmt.Sprintln(response.Status, response.URL, string(response.Body), response.Cut), "200 https://api.test/ "+start+"**** true\n")
+	is(
+		t,
+		fmt.Sprintln(response.Status, response.URL, string(response.Body), response.Cut),
+		"200 https://api.test/ "+start+"**** true\n",
+	)
 
 	for link, cause := range map[string]string{
 		"https://a.test/302/https://b.test:8443": "b.test:8443: " + errUnlisted.Error(),

@@ -45,12 +45,20 @@ func FuzzServe(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := &rig{t: t, allow: []string{"a.test", "api.test"}, budget: 1 << 50}
-		p := must(New(Options{Secrets: []Secret{token}, Resolve: r.resolve, Dial: func(_ context.Context, to netip.AddrPort) (net.Conn, error) {
-			if to.Addr() != outside {
-				return nil, errors.New("not what was resolved")
-			}
-			return script{in: strings.NewReader("HTTP/1.1 204 No Content\r\n\r\n")}, nil
-		}}))
+		p := must(
+			New(
+				Options{
+					Secrets: []Secret{token},
+					Resolve: r.resolve,
+					Dial: func(_ context.Context, to netip.AddrPort) (net.Conn, error) {
+						if to.Addr() != outside {
+							return nil, errors.New("not what was resolved")
+						}
+						return script{in: strings.NewReader("HTTP/1.1 204 No Content\r\n\r\n")}, nil
+					},
+				},
+			),
+		)
 		_, ca := p.Environment([]string{"TOKEN"})
 		s := p.Session(r, []string{"TOKEN"}, ca)
 		s.Serve(script{in: bytes.NewReader(data)})

@@ -141,7 +141,10 @@ func hijack(w http.ResponseWriter) (in *stream, done func()) {
 func (h *handler) forward(w http.ResponseWriter, r *http.Request, to origin) {
 	body := &upload{body: r.Body}
 	body.whole.Store(r.ContentLength == 0)
-	reply, err := h.out.send(r.Context(), request{origin: to, url: r.URL, header: r.Header, body: body, length: r.ContentLength, fill: true})
+	reply, err := h.out.send(
+		r.Context(),
+		request{origin: to, url: r.URL, header: r.Header, body: body, length: r.ContentLength, fill: true},
+	)
 	// Left alone, the server would consume an upload that is still on its way out.
 	control := http.NewResponseController(w)
 	if !body.whole.Load() {
@@ -226,6 +229,12 @@ func statusOf(err error) int {
 // clients show no more than that.
 func writeError(w io.Writer, err error) {
 	text := err.Error() + "\n"
-	fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
-		statusOf(err), printable(err.Error(), 600), len(text), text)
+	fmt.Fprintf(
+		w,
+		"HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		statusOf(err),
+		printable(err.Error(), 600),
+		len(text),
+		text,
+	)
 }

@@ -74,11 +74,25 @@ func TestARedirectIsJudgedAnew(t *testing.T) {
 func TestMalformedRequestsAreRefusedBeforeAdmit(t *testing.T) {
 	r := newRig(t, Options{}, "*")
 	lines := []string{
-		"CONNECT 2130706433:443", "CONNECT 0x7f.1:443", "CONNECT 0177.0.0.1:443", "CONNECT 127.1:443", "CONNECT [fe80::1%25eth0]:443",
-		"CONNECT a.test", "CONNECT a.test:0", "CONNECT a.test:65979", "CONNECT a.test@b.test:443",
-		"GET /", "OPTIONS *", "GET ftp://a.test/", "TRACE http://a.test/",
-		"GET http://a.test/ok/../no", "GET http://a.test/ok/%2e%2E%2fno", "GET http://a.test/ok/..;/no", "GET http://a.test/ok%5c..%5cno",
-		"GET http://a.test/%00", "GET http://a.test/" + strings.Repeat("x", maxPathBytes),
+		"CONNECT 2130706433:443",
+		"CONNECT 0x7f.1:443",
+		"CONNECT 0177.0.0.1:443",
+		"CONNECT 127.1:443",
+		"CONNECT [fe80::1%25eth0]:443",
+		"CONNECT a.test",
+		"CONNECT a.test:0",
+		"CONNECT a.test:65979",
+		"CONNECT a.test@b.test:443",
+		"GET /",
+		"OPTIONS *",
+		"GET ftp://a.test/",
+		"TRACE http://a.test/",
+		"GET http://a.test/ok/../no",
+		"GET http://a.test/ok/%2e%2E%2fno",
+		"GET http://a.test/ok/..;/no",
+		"GET http://a.test/ok%5c..%5cno",
+		"GET http://a.test/%00",
+		"GET http://a.test/" + strings.Repeat("x", maxPathBytes),
 	}
 	for _, line := range lines {
 		has(t, answer(r.send(line+" HTTP/1.1\r\nHost: a.test\r\n\r\n"))+line, "403 Glovebox refused")
@@ -92,7 +106,9 @@ func TestMalformedRequestsAreRefusedBeforeAdmit(t *testing.T) {
 func TestOnlyWhatWasJudgedIsForwarded(t *testing.T) {
 	r := newRig(t, Options{}, "a.test")
 	r.web(func(w http.ResponseWriter, q *http.Request) { fmt.Fprint(w, q.Method, " ", q.Host, " ", q.Header) })
-	conn := r.send("Delete http://A.test.:80/ HTTP/1.1\r\nHost: b.test\r\nConnection: X-Hop\r\nX-Hop: 1\r\nUpgrade: h2c\r\nProxy-Authorization: x\r\nX-Kept: 1\r\n\r\n")
+	conn := r.send(
+		"Delete http://A.test.:80/ HTTP/1.1\r\nHost: b.test\r\nConnection: X-Hop\r\nX-Hop: 1\r\nUpgrade: h2c\r\nProxy-Authorization: x\r\nX-Kept: 1\r\n\r\n",
+	)
 	is(t, answer(conn), "200 DELETE a.test map[X-Kept:[1]]")
 	is(t, r.settle()[0].Method, "DELETE")
 	io.WriteString(conn, "GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n")
@@ -117,7 +133,13 @@ func TestUploads(t *testing.T) {
 	is(t, r.settle()[0].Sent > int64(len(data)), true)
 
 	// A client that reads only after it has sent everything still gets its refusal.
-	conn := r.send(fmt.Sprintf("PUT http://b.test/ HTTP/1.1\r\nHost: b.test\r\nContent-Length: %d\r\n\r\n%s", 5*len(data), bytes.Repeat(data, 5)))
+	conn := r.send(
+		fmt.Sprintf(
+			"PUT http://b.test/ HTTP/1.1\r\nHost: b.test\r\nContent-Length: %d\r\n\r\n%s",
+			5*len(data),
+			bytes.Repeat(data, 5),
+		),
+	)
 	has(t, answer(conn), "403 ")
 }
 

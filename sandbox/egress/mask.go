@@ -83,7 +83,8 @@ func (p *pacer) Write(data []byte) (int, error) {
 		}
 	}
 	due := p.ready.Next(p.pending - p.line)
-	if p.pending -= len(due); len(due) == 0 {
+	p.pending -= len(due)
+	if len(due) == 0 {
 		return len(data), nil
 	}
 	_, err := p.out.Write(due)
@@ -103,7 +104,8 @@ func (m *masking) text(s string) string {
 func (m *masking) header(h http.Header) {
 	for name, values := range h {
 		lower := strings.ToLower(name)
-		if m.text(lower) != lower || slices.ContainsFunc(m.forms, func(f string) bool { return strings.Contains(lower, strings.ToLower(f)) }) {
+		if m.text(lower) != lower ||
+			slices.ContainsFunc(m.forms, func(f string) bool { return strings.Contains(lower, strings.ToLower(f)) }) {
 			delete(h, name)
 			continue
 		}

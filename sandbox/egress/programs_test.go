@@ -25,7 +25,12 @@ func (r *rig) run(t *testing.T, program string, args ...string) string {
 	must(0, os.WriteFile(preload, []byte(NodePreload), 0o600))
 	moved := strings.NewReplacer(proxyURL, "http://"+r.address, bundlePath, bundle, preloadPath, preload)
 	cmd := exec.CommandContext(t.Context(), path, args...)
-	cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "PIP_CONFIG_FILE=" + os.DevNull}
+	cmd.Dir, cmd.Env = dir, []string{
+		"HOME=" + dir,
+		"PATH=" + os.Getenv("PATH"),
+		"GIT_CONFIG_NOSYSTEM=1",
+		"PIP_CONFIG_FILE=" + os.DevNull,
+	}
 	for _, variable := range r.env {
 		cmd.Env = append(cmd.Env, moved.Replace(variable))
 	}
@@ -55,7 +60,9 @@ func TestRealPrograms(t *testing.T) {
 			io.WriteString(w, `{"username": "private"}`)
 		}
 	})
-	local := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "[own loopback]") }))
+	local := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "[own loopback]") }),
+	)
 	defer local.Close()
 	links := []string{"http://a.test", "https://a.test", "https://api.test", local.URL, "https://b.test"}
 	want := "[a.test" + placeholder + "][a.test" + placeholder + "][api.test" + stars + "][own loopback]"
@@ -78,13 +85,41 @@ func TestRealPrograms(t *testing.T) {
 			t.Skip("this Node reads the proxy variables itself")
 		}
 		has(t, r.run(t, "node", "-e", "fetch('https://b.test').catch(e => console.log(e.cause.message))"), refusal)
-		is(t, r.run(t, "node", "-p", "process.moduleLoadList.filter(m => /undici|NativeModule (tls|http)$/.test(m)).join()"), "\n")
+		is(
+			t,
+			r.run(t, "node", "-p", "process.moduleLoadList.filter(m => /undici|NativeModule (tls|http)$/.test(m)).join()"),
+			"\n",
+		)
 	})
 	t.Run("pip", func(t *testing.T) {
-		has(t, r.run(t, "pip", "--disable-pip-version-check", "index", "versions", "demo", "-i", "https://me:"+placeholder+"@api.test/simple"), "demo (4.7)")
+		has(
+			t,
+			r.run(
+				t,
+				"pip",
+				"--disable-pip-version-check",
+				"index",
+				"versions",
+				"demo",
+				"-i",
+				"https://me:"+placeholder+"@api.test/simple",
+			),
+			"demo (4.7)",
+		)
 	})
 	t.Run("npm", func(t *testing.T) {
-		has(t, r.run(t, "npm", "whoami", "--no-update-notifier", "--registry=https://api.test", "--//api.test/:_authToken="+placeholder), "private")
+		has(
+			t,
+			r.run(
+				t,
+				"npm",
+				"whoami",
+				"--no-update-notifier",
+				"--registry=https://api.test",
+				"--//api.test/:_authToken="+placeholder,
+			),
+			"private",
+		)
 	})
 	t.Run("git", func(t *testing.T) {
 		has(t, r.run(t, "git", "ls-remote", "https://me:"+placeholder+"@api.test/repo"), "refs/heads/private")

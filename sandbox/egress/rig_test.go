@@ -184,12 +184,15 @@ func (r *rig) web(h http.HandlerFunc) {
 		s := httptest.NewUnstartedServer(h)
 		s.Config.ErrorLog = log.New(io.Discard, "", 0)
 		if port == 443 {
-			s.Listener = tls.NewListener(s.Listener, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-				if hello.ServerName == "" {
-					return mockCA.leaf(outside.String())
-				}
-				return mockCA.leaf(hello.ServerName)
-			}})
+			s.Listener = tls.NewListener(
+				s.Listener,
+				&tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+					if hello.ServerName == "" {
+						return mockCA.leaf(outside.String())
+					}
+					return mockCA.leaf(hello.ServerName)
+				}},
+			)
 		}
 		s.Start()
 		r.t.Cleanup(func() { s.CloseClientConnections(); s.Close() })
@@ -200,7 +203,8 @@ func (r *rig) web(h http.HandlerFunc) {
 func (r *rig) until(what string, ready func() bool) {
 	r.t.Helper()
 	for end, ok := time.Now().Add(20*time.Second), false; ; time.Sleep(time.Millisecond) {
-		if r.locked(func() { ok = ready() }); ok {
+		r.locked(func() { ok = ready() })
+		if ok {
 			return
 		}
 		if time.Now().After(end) {
@@ -240,7 +244,11 @@ func (r *rig) trust(serverName string) *tls.Config {
 }
 
 func (r *rig) client(scheme string) *http.Client {
-	transport := &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: scheme, Host: r.address}), TLSClientConfig: r.trust(""), DisableCompression: true}
+	transport := &http.Transport{
+		Proxy:              http.ProxyURL(&url.URL{Scheme: scheme, Host: r.address}),
+		TLSClientConfig:    r.trust(""),
+		DisableCompression: true,
+	}
 	r.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport, Timeout: 20 * time.Second}
 }

@@ -127,7 +127,10 @@ func TestPausesDoNotTellHowASecretStarts(t *testing.T) {
 	for _, guess := range []string{secretValue[:5], base64.StdEncoding.EncodeToString([]byte(secretValue))[:10], "wrong"} {
 		for _, want := range []string{"line\n|echo " + guess, guess + "\n|rest"} {
 			var got writes
-			must(0, (&masking{[]string{secretValue}, maskSecrets}).copy(&got, strings.NewReader(strings.ReplaceAll(want, "|", ""))))
+			must(
+				0,
+				(&masking{[]string{secretValue}, maskSecrets}).copy(&got, strings.NewReader(strings.ReplaceAll(want, "|", ""))),
+			)
 			is(t, strings.Join(got, "|"), want)
 		}
 	}

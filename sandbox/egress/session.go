@@ -118,7 +118,10 @@ func (s *Session) take(cut context.CancelFunc) (release func(), err error) {
 }
 
 func (s *Session) capError() error {
-	return fmt.Errorf("this sandbox already has %d connections open (network.max_connections): close some first", s.proxy.opts.MaxConnections)
+	return fmt.Errorf(
+		"this sandbox already has %d connections open (network.max_connections): close some first",
+		s.proxy.opts.MaxConnections,
+	)
 }
 
 // refuse turns a target away before Admit, and returns what to tell the client.

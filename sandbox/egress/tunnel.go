@@ -33,7 +33,12 @@ func (v *connection) openTunnel(ctx context.Context, t Target) (*tunnel, error) 
 	n := &tunnel{connection: v, target: t}
 	if v.terminates(t) {
 		if n.signer = v.proxy.signers.trustedBy(v.bundle); n.signer == nil {
-			return nil, v.refuse(t, errors.New("the CA that this sandbox trusts for its secrets has expired or was another server's: call reset_sandbox"))
+			return nil, v.refuse(
+				t,
+				errors.New(
+					"the CA that this sandbox trusts for its secrets has expired or was another server's: call reset_sandbox",
+				),
+			)
 		}
 		return n, nil
 	}
@@ -132,7 +137,10 @@ func (n *tunnel) terminate(in *stream) {
 		ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 		defer cancel()
 		if conn.HandshakeContext(ctx) != nil {
-			n.judge.Refuse(n.target, "the TLS handshake failed: toward a secret's host a program must speak HTTP/1.1 and trust "+bundlePath)
+			n.judge.Refuse(
+				n.target,
+				"the TLS handshake failed: toward a secret's host a program must speak HTTP/1.1 and trust "+bundlePath,
+			)
 			return
 		}
 		n.serveHTTP(conn, &origin{"https", n.target}, nil)

@@ -157,7 +157,12 @@ func TestASpentBudgetCutsTransfers(t *testing.T) {
 }
 
 func TestUpstreamProxy(t *testing.T) {
-	r := newRig(t, Options{Secrets: []Secret{token}, Upstream: must(url.Parse("http://me:hunter2@proxy.test:3128"))}, "*", "a.test:25")
+	r := newRig(
+		t,
+		Options{Secrets: []Secret{token}, Upstream: must(url.Parse("http://me:hunter2@proxy.test:3128"))},
+		"*",
+		"a.test:25",
+	)
 	r.web(func(w http.ResponseWriter, q *http.Request) {
 		io.WriteString(w, "direct"+q.Header.Get("Proxy-Authorization"))
 	})
@@ -194,7 +199,11 @@ func TestUpstreamProxy(t *testing.T) {
 	expect(t, r.tunnel("a.test:25"), "220 first")
 	has(t, answer(r.connect("db.internal:443")), "403 ", "allow_private")
 	has(t, answer(r.connect("mixed.test:443")), "403 ", "allow_private")
-	is(t, r.log(&lines), "GET http://a.test/p?q GET http://b.test/ CONNECT unknown.test:443 CONNECT api.test:443 CONNECT a.test:25")
+	is(
+		t,
+		r.log(&lines),
+		"GET http://a.test/p?q GET http://b.test/ CONNECT unknown.test:443 CONNECT api.test:443 CONNECT a.test:25",
+	)
 	for _, link := range []string{"http://no.test", "https://no.test"} {
 		got, _ := get(r.client("http"), link)
 		has(t, got, "upstream proxy answered 407")

@@ -50,7 +50,11 @@ func (p *Proxy) tunnelUpstream(ctx context.Context, t Target) (*remote, error) {
 	}
 	defer context.AfterFunc(ctx, func() { r.Close() })()
 	_ = r.SetDeadline(time.Now().Add(dialTimeout))
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Host: t.authority()}, Header: http.Header{"User-Agent": {"glovebox"}}}
+	request := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Host: t.authority()},
+		Header: http.Header{"User-Agent": {"glovebox"}},
+	}
 	p.authorizeUpstream(request.Header)
 	in := bufio.NewReader(io.LimitReader(r, maxHeaderBytes))
 	var response *http.Response

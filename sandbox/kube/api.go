@@ -41,7 +41,8 @@ func notFound(err error) bool {
 
 // findCluster takes the kubeconfig if there is one, and else the pod's service account.
 func findCluster(namespace string) (*podAPI, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).
+		ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("no Kubernetes cluster was found; set KUBECONFIG, or run in a pod with a service account: %w", err)
 	}
@@ -102,7 +103,10 @@ func (a *podAPI) create(pod *core.Pod) error {
 	}
 	for tries := 1; ; tries++ {
 		err := a.call(context.Background(), http.MethodPost, a.url, body, &struct{}{})
-		if r, ok := errors.AsType[*refusal](err); !ok || tries == 5 || r.code != http.StatusConflict && r.code != http.StatusTooManyRequests {
+		if r, ok := errors.AsType[*refusal](
+			err,
+		); !ok || tries == 5 ||
+			r.code != http.StatusConflict && r.code != http.StatusTooManyRequests {
 			return err
 		}
 		time.Sleep(time.Duration(tries) * 200 * time.Millisecond)
@@ -125,7 +129,11 @@ func (a *podAPI) delete(name string) error {
 // notRunning lists our pods that have yet to start, or have ended.
 func (a *podAPI) notRunning(ctx context.Context) ([]core.Pod, error) {
 	var list core.PodList
-	query := url.Values{"labelSelector": {managedBy + "=glovebox"}, "fieldSelector": {"status.phase!=Running"}, "resourceVersion": {"0"}}
+	query := url.Values{
+		"labelSelector":   {managedBy + "=glovebox"},
+		"fieldSelector":   {"status.phase!=Running"},
+		"resourceVersion": {"0"},
+	}
 	err := a.call(ctx, http.MethodGet, a.at("", query), nil, &list)
 	return list.Items, err
 }
@@ -145,7 +153,12 @@ func (a *podAPI) watch(ctx context.Context, name string, settled func(*core.Pod)
 			return err
 		}
 		// Short watches also give settled a look at a pod that does not change.
-		query := url.Values{"watch": {"true"}, "fieldSelector": {"metadata.name=" + name}, "resourceVersion": {pod.ResourceVersion}, "timeoutSeconds": {"3"}}
+		query := url.Values{
+			"watch":           {"true"},
+			"fieldSelector":   {"metadata.name=" + name},
+			"resourceVersion": {pod.ResourceVersion},
+			"timeoutSeconds":  {"3"},
+		}
 		events, err := a.open(ctx, http.MethodGet, a.at("", query), nil)
 		if err != nil {
 			return err

@@ -19,7 +19,10 @@ import (
 func (b *backend) proveIsolation(ctx context.Context) error {
 	address, err := netip.ParseAddr(b.Address)
 	if err != nil || !address.IsGlobalUnicast() {
-		return fmt.Errorf("the network check needs this server's IP address as pods would see it, not %q; set sandbox.kubernetes.address or POD_IP", b.Address)
+		return fmt.Errorf(
+			"the network check needs this server's IP address as pods would see it, not %q; set sandbox.kubernetes.address or POD_IP",
+			b.Address,
+		)
 	}
 	listener, err := net.Listen("tcp", netip.AddrPortFrom(address, 0).String())
 	if err != nil {
@@ -48,7 +51,10 @@ func (b *backend) proveIsolation(ctx context.Context) error {
 	defer b.remove(name)
 	_, err = b.run(ctx, b.canaryPod(name, listener.Addr().String()), core.PodSucceeded)
 	if reached.Load() {
-		return fmt.Errorf("a pod in %s reached this server over the network, so no sandbox will run there; the namespace needs a deny-all NetworkPolicy, and the cluster a network plug-in that enforces it", b.Namespace)
+		return fmt.Errorf(
+			"a pod in %s reached this server over the network, so no sandbox will run there; the namespace needs a deny-all NetworkPolicy, and the cluster a network plug-in that enforces it",
+			b.Namespace,
+		)
 	}
 	if err != nil {
 		return fmt.Errorf("the network check could not run: %w", err)

@@ -73,9 +73,24 @@ func (b *backend) Describe() sandbox.Description {
 		}
 	}
 	lacks(true, "process_count", sandbox.Weaker, "polled, so a burst can overshoot; set the kubelet's podPidsLimit as well")
-	lacks(b.gVisor(), "guest", sandbox.Weaker, "gVisor does not shield PID 1: code may end its own sandbox, or reach its stream and falsify what the guest reports")
-	lacks(true, "files", sandbox.Weaker, "code can change modes and times in its own copy of an ro mount, and without Landlock its content, though never the original")
-	lacks(!b.gVisor() && !strings.Contains(b.RuntimeClass, "kata"), "kernel", sandbox.Absent, "shares the node's kernel; name a gVisor or Kata RuntimeClass in sandbox.runtime")
+	lacks(
+		b.gVisor(),
+		"guest",
+		sandbox.Weaker,
+		"gVisor does not shield PID 1: code may end its own sandbox, or reach its stream and falsify what the guest reports",
+	)
+	lacks(
+		true,
+		"files",
+		sandbox.Weaker,
+		"code can change modes and times in its own copy of an ro mount, and without Landlock its content, though never the original",
+	)
+	lacks(
+		!b.gVisor() && !strings.Contains(b.RuntimeClass, "kata"),
+		"kernel",
+		sandbox.Absent,
+		"shares the node's kernel; name a gVisor or Kata RuntimeClass in sandbox.runtime",
+	)
 	return d
 }
 
@@ -119,7 +134,11 @@ func (b *backend) run(ctx context.Context, pod *core.Pod, phase core.PodPhase) (
 		return false, startFailure(pod, time.Since(began), phase)
 	})
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("its pod was still %s after %s", cmp.Or(pod.Status.Phase, core.PodPending), time.Since(began).Round(time.Second))
+		err = fmt.Errorf(
+			"its pod was still %s after %s",
+			cmp.Or(pod.Status.Phase, core.PodPending),
+			time.Since(began).Round(time.Second),
+		)
 	}
 	return pod, err
 }
@@ -171,7 +190,9 @@ func ending(pod *core.Pod) (reason, limit string) {
 		case end.Reason == "OOMKilled":
 			return "it ran out of memory", "memory"
 		default:
-			return strings.TrimSpace(fmt.Sprintf("its container %s ended with status %d %.600s", c.Name, end.ExitCode, end.Message)), ""
+			return strings.TrimSpace(
+				fmt.Sprintf("its container %s ended with status %d %.600s", c.Name, end.ExitCode, end.Message),
+			), ""
 		}
 	}
 	return "", ""

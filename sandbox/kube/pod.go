@@ -37,15 +37,29 @@ func size(bytes int64) *resource.Quantity { return resource.NewQuantity(bytes, r
 func (b *backend) container(name, image string, limits sandbox.Limits, command ...string) core.Container {
 	milliCPUs := max(requestedMilliCPUs, int64(limits.CPUs*1000))
 	resources := func(memory, milliCPUs int64) core.ResourceList {
-		return core.ResourceList{core.ResourceMemory: *size(memory), core.ResourceCPU: *resource.NewMilliQuantity(milliCPUs, resource.DecimalSI)}
+		return core.ResourceList{
+			core.ResourceMemory: *size(memory),
+			core.ResourceCPU:    *resource.NewMilliQuantity(milliCPUs, resource.DecimalSI),
+		}
 	}
 	c := core.Container{
-		Name: name, Image: image, ImagePullPolicy: core.PullIfNotPresent, Command: command, WorkingDir: "/",
+		Name:                     name,
+		Image:                    image,
+		ImagePullPolicy:          core.PullIfNotPresent,
+		Command:                  command,
+		WorkingDir:               "/",
 		Env:                      []core.EnvVar{{Name: "GOMAXPROCS", Value: "1"}},
 		TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
-		Resources:                core.ResourceRequirements{Limits: resources(limits.Memory, milliCPUs), Requests: resources(min(limits.Memory, requestedMemory), requestedMilliCPUs)},
+		Resources: core.ResourceRequirements{
+			Limits:   resources(limits.Memory, milliCPUs),
+			Requests: resources(min(limits.Memory, requestedMemory), requestedMilliCPUs),
+		},
 		SecurityContext: &core.SecurityContext{
-			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}},
+			AllowPrivilegeEscalation: new(
+				false,
+			),
+			ReadOnlyRootFilesystem: new(true),
+			Capabilities:           &core.Capabilities{Drop: []core.Capability{"ALL"}},
 		},
 	}
 	if image == b.LocalImage {
@@ -83,11 +97,19 @@ func (b *backend) pod(name string, lifetime time.Duration, container core.Contai
 }
 
 func (b *backend) canaryPod(name, address string) *core.Pod {
-	return b.pod(name, startTimeout, b.container("canary", b.GuestImage, sandbox.Limits{Memory: requestedMemory, CPUs: 1}, guestInImage, "canary", address))
+	return b.pod(
+		name,
+		startTimeout,
+		b.container("canary", b.GuestImage, sandbox.Limits{Memory: requestedMemory, CPUs: 1}, guestInImage, "canary", address),
+	)
 }
 
 func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
-	pod := b.pod(name, b.Lifetime, b.container(mainContainer, cmp.Or(spec.Image, b.Image), spec.Limits, guestInPod, "linger", b.Linger.String()))
+	pod := b.pod(
+		name,
+		b.Lifetime,
+		b.container(mainContainer, cmp.Or(spec.Image, b.Image), spec.Limits, guestInPod, "linger", b.Linger.String()),
+	)
 	pod.Spec.Hostname = "glovebox"
 	main := &pod.Spec.Containers[0]
 	volume := func(source core.VolumeSource) string {
@@ -96,7 +118,9 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 		return name
 	}
 	inMemory := func(bytes int64) string {
-		return volume(core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: size(bytes)}})
+		return volume(
+			core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: size(bytes)}},
+		)
 	}
 	forFiles := func() string {
 		if !spec.OnDisk {
@@ -110,7 +134,13 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 	}
 
 	// A program that can't be read starts non-dumpable, so user code never sees the attach role's descriptors.
-	layout := wire.PodFiles{Dir: ownFolder, Guest: path.Base(guestInPod), GuestMode: 0o111, Files: sandbox.SystemFiles(user, user), Sealed: "sealed/log"}
+	layout := wire.PodFiles{
+		Dir:       ownFolder,
+		Guest:     path.Base(guestInPod),
+		GuestMode: 0o111,
+		Files:     sandbox.SystemFiles(user, user),
+		Sealed:    "sealed/log",
+	}
 	if b.gVisor() {
 		layout.GuestMode = 0o555 // it runs only what it may read
 	}
@@ -119,7 +149,10 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 	own := volume(core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{SizeLimit: size(64 << 20)}})
 	mount(own, ownFolder, false)
 	for _, file := range slices.Sorted(maps.Keys(layout.Files)) {
-		main.VolumeMounts = append(main.VolumeMounts, core.VolumeMount{Name: own, MountPath: file, SubPath: file[1:], ReadOnly: true})
+		main.VolumeMounts = append(
+			main.VolumeMounts,
+			core.VolumeMount{Name: own, MountPath: file, SubPath: file[1:], ReadOnly: true},
+		)
 	}
 	encoded, _ := json.Marshal(layout)
 	install := b.container(installer, b.GuestImage, spec.Limits, guestInImage, "install", string(encoded))
@@ -136,7 +169,15 @@ func (b *backend) sandboxPod(name string, spec sandbox.Spec) *core.Pod {
 	mount(inMemory(64<<10), wire.Decoys, true)
 	for _, m := range spec.Mounts {
 		if m.Claim != "" {
-			mount(volume(core.VolumeSource{PersistentVolumeClaim: &core.PersistentVolumeClaimVolumeSource{ClaimName: m.Claim, ReadOnly: !m.Writable}}), m.Target, m.Writable)
+			mount(
+				volume(
+					core.VolumeSource{
+						PersistentVolumeClaim: &core.PersistentVolumeClaimVolumeSource{ClaimName: m.Claim, ReadOnly: !m.Writable},
+					},
+				),
+				m.Target,
+				m.Writable,
+			)
 			continue
 		}
 		copied := forFiles()

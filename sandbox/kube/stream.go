@@ -35,7 +35,16 @@ type stream struct {
 
 // connect tries SPDY first, which the API server passes through untouched. Some gateways allow only WebSocket.
 func (b *backend) connect(ctx context.Context, pod *core.Pod) (*sandbox.Instance, error) {
-	address := b.pods.at(pod.Name+"/exec", url.Values{"container": {mainContainer}, "command": {guestInPod, "attach"}, "stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}})
+	address := b.pods.at(
+		pod.Name+"/exec",
+		url.Values{
+			"container": {mainContainer},
+			"command":   {guestInPod, "attach"},
+			"stdin":     {"true"},
+			"stdout":    {"true"},
+			"stderr":    {"true"},
+		},
+	)
 	spdy, spdyErr := remotecommand.NewSPDYExecutor(b.pods.config, http.MethodPost, address)
 	webSocket, err := remotecommand.NewWebSocketExecutor(b.pods.config, http.MethodGet, address.String())
 	if err := errors.Join(spdyErr, err); err != nil {
@@ -49,8 +58,12 @@ func (b *backend) connect(ctx context.Context, pod *core.Pod) (*sandbox.Instance
 		return nil, fmt.Errorf("attaching to its pod: %w", err)
 	}
 	instance := &sandbox.Instance{
-		Stream: s, Files: sandbox.InVolume, Env: s.env, Handle: pod.Name, Runtime: wire.Runtime{WatchProcesses: true, WatchMemory: b.gVisor()},
-		Cause: func() (string, string) { return b.cause(pod.Name, s) },
+		Stream:  s,
+		Files:   sandbox.InVolume,
+		Env:     s.env,
+		Handle:  pod.Name,
+		Runtime: wire.Runtime{WatchProcesses: true, WatchMemory: b.gVisor()},
+		Cause:   func() (string, string) { return b.cause(pod.Name, s) },
 		Remove: func() {
 			if s.replaced.Load() {
 				b.remove(pod.Name)

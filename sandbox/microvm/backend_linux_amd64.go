@@ -43,7 +43,11 @@ func New(options Options) (sandbox.Backend, error) {
 	}
 	if !options.Emulate {
 		if err := unix.Access(kvmDevice, unix.R_OK|unix.W_OK); err != nil {
-			return nil, fmt.Errorf("the microvm back end can't use %s (%w); join its group, or set sandbox.microvm.emulate to run slowly without it", kvmDevice, err)
+			return nil, fmt.Errorf(
+				"the microvm back end can't use %s (%w); join its group, or set sandbox.microvm.emulate to run slowly without it",
+				kvmDevice,
+				err,
+			)
 		}
 	}
 	return &backend{options: options, command: vmm.command}, nil
@@ -52,8 +56,13 @@ func New(options Options) (sandbox.Backend, error) {
 func (b *backend) Describe() sandbox.Description {
 	description := sandbox.Description{Name: "microvm", CopiesMounts: true}
 	if b.options.Emulate {
-		description.Shortfalls = []sandbox.Protection{{Name: "kernel", Level: sandbox.Weaker,
-			How: "a kernel of its own, but on an emulated CPU, which QEMU does not support as a security boundary; turn off sandbox.microvm.emulate"}}
+		description.Shortfalls = []sandbox.Protection{
+			{
+				Name:  "kernel",
+				Level: sandbox.Weaker,
+				How:   "a kernel of its own, but on an emulated CPU, which QEMU does not support as a security boundary; turn off sandbox.microvm.emulate",
+			},
+		}
 	}
 	return description
 }
@@ -68,14 +77,28 @@ func (b *backend) Start(ctx context.Context, _ string, spec sandbox.Spec) (*sand
 		return nil, err
 	}
 	limits := spec.Limits
-	machine := wire.Machine{Memory: limits.Memory, InMemory: limits.InMemory(), OnDisk: spec.OnDisk, Processes: limits.Processes, CPUs: limits.CPUs,
-		User: sandboxUser, Files: sandbox.SystemFiles(sandboxUser, sandboxUser)}
+	machine := wire.Machine{
+		Memory:    limits.Memory,
+		InMemory:  limits.InMemory(),
+		OnDisk:    spec.OnDisk,
+		Processes: limits.Processes,
+		CPUs:      limits.CPUs,
+		User:      sandboxUser,
+		Files:     sandbox.SystemFiles(sandboxUser, sandboxUser),
+	}
 	for _, mount := range spec.Mounts {
 		machine.Mounts = append(machine.Mounts, wire.Bind{Target: mount.Target, Writable: mount.Writable})
 	}
 	// The limit is held by a cgroup inside, and the kernel needs room beside it.
-	h := hardware{kernel: "/boot/" + kernelFile, disk: "/boot/" + diskFile, initramfs: fmt.Sprintf("/proc/self/fd/%d", wire.VMMInitramfsFD),
-		streamFD: wire.VMMStreamFD, memory: limits.Memory + limits.Memory/32 + 128<<20, cpus: limits.CPUs, emulated: b.options.Emulate}
+	h := hardware{
+		kernel:    "/boot/" + kernelFile,
+		disk:      "/boot/" + diskFile,
+		initramfs: fmt.Sprintf("/proc/self/fd/%d", wire.VMMInitramfsFD),
+		streamFD:  wire.VMMStreamFD,
+		memory:    limits.Memory + limits.Memory/32 + 128<<20,
+		cpus:      limits.CPUs,
+		emulated:  b.options.Emulate,
+	}
 	var dataDisk *os.File
 	if spec.OnDisk {
 		dataDisk, err = makeDataDisk(ctx, spec.Folder, limits.Disk)
@@ -86,11 +109,20 @@ func (b *backend) Start(ctx context.Context, _ string, spec sandbox.Spec) (*sand
 		h.dataDiskFD = wire.VMMDataDiskFD
 	}
 	j := jail{argv: b.command(h), dataDisk: dataDisk, kvm: !b.options.Emulate, shown: []wire.Bind{
-		{Source: filepath.Join(b.options.Dir, kernelFile), Target: h.kernel}, {Source: filepath.Join(b.options.Dir, diskFile), Target: h.disk},
+		{
+			Source: filepath.Join(b.options.Dir, kernelFile),
+			Target: h.kernel,
+		},
+		{Source: filepath.Join(b.options.Dir, diskFile), Target: h.disk},
 	}}
 	instance, err := j.start(guest, initramfs(guest, built.Modules, machine))
 	if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSPC) {
-		return nil, &sandbox.Unavailable{Reason: fmt.Sprintf("the VMM could not be confined (%v); like the native back end it needs user namespaces, so see `glovebox doctor --backend native`", err)}
+		return nil, &sandbox.Unavailable{
+			Reason: fmt.Sprintf(
+				"the VMM could not be confined (%v); like the native back end it needs user namespaces, so see `glovebox doctor --backend native`",
+				err,
+			),
+		}
 	} else if err != nil {
 		return nil, err
 	}

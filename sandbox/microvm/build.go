@@ -56,12 +56,18 @@ func Build(ctx context.Context, dir string, source Source) error {
 		return err
 	}
 	encoded, _ := json.Marshal(built)
-	if err := errors.Join(os.WriteFile(filepath.Join(work, kernelFile), kernel, 0o644), os.WriteFile(filepath.Join(work, manifestFile), encoded, 0o644)); err != nil {
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(work, kernelFile), kernel, 0o644),
+		os.WriteFile(filepath.Join(work, manifestFile), encoded, 0o644),
+	); err != nil {
 		return err
 	}
 	for _, name := range []string{diskFile, kernelFile, manifestFile} {
 		// The VMM may be another user, whatever the umask.
-		if err := errors.Join(os.Chmod(filepath.Join(work, name), 0o644), os.Rename(filepath.Join(work, name), filepath.Join(dir, name))); err != nil {
+		if err := errors.Join(
+			os.Chmod(filepath.Join(work, name), 0o644),
+			os.Rename(filepath.Join(work, name), filepath.Join(dir, name)),
+		); err != nil {
 			return err
 		}
 	}
@@ -72,7 +78,22 @@ func Build(ctx context.Context, dir string, source Source) error {
 // time on them.
 func writeDisk(ctx context.Context, target string, source Source) (env []string, digest string, err error) {
 	stderr := &sandbox.LastWords{}
-	packer := exec.CommandContext(ctx, "sqfstar", "-quiet", "-no-progress", "-noI", "-noD", "-noF", "-no-xattrs", "-no-duplicates", "-root-mode", "755", "-mem", "256M", target)
+	packer := exec.CommandContext(
+		ctx,
+		"sqfstar",
+		"-quiet",
+		"-no-progress",
+		"-noI",
+		"-noD",
+		"-noF",
+		"-no-xattrs",
+		"-no-duplicates",
+		"-root-mode",
+		"755",
+		"-mem",
+		"256M",
+		target,
+	)
 	packer.Stderr = stderr
 	input, err := packer.StdinPipe()
 	if err == nil {
@@ -92,7 +113,9 @@ func writeDisk(ctx context.Context, target string, source Source) (env []string,
 	exported.CloseWithError(exportErr)
 	err = errors.Join(<-adapted, packer.Wait())
 	if exportErr != nil || err != nil {
-		return nil, "", errors.New(stderr.After(fmt.Sprintf("making the root disk from %s: %v", source.Image, cmp.Or(exportErr, err))))
+		return nil, "", errors.New(
+			stderr.After(fmt.Sprintf("making the root disk from %s: %v", source.Image, cmp.Or(exportErr, err))),
+		)
 	}
 	return env, digest, nil
 }
@@ -142,7 +165,9 @@ func adapt(image io.Reader, disk io.Writer) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if err := to.WriteHeader(&tar.Header{Name: strings.TrimPrefix(name, "/"), Typeflag: missing[name], Mode: 0o755}); err != nil {
+		if err := to.WriteHeader(
+			&tar.Header{Name: strings.TrimPrefix(name, "/"), Typeflag: missing[name], Mode: 0o755},
+		); err != nil {
 			return err
 		}
 	}

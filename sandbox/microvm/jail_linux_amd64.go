@@ -78,7 +78,11 @@ func sealed(name string, content []byte) (*os.File, error) {
 	}
 	file := os.NewFile(uintptr(fd), name)
 	_, err = file.Write(content)
-	_, sealErr := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	_, sealErr := unix.FcntlInt(
+		uintptr(fd),
+		unix.F_ADD_SEALS,
+		unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK,
+	)
 	return file, errors.Join(err, sealErr)
 }
 
@@ -124,8 +128,16 @@ func (j jail) start(guest, initramfs []byte) (_ *sandbox.Instance, err error) {
 	}
 	encoded, _ := json.Marshal(plan)
 	console := &sandbox.LastWords{}
-	process := &exec.Cmd{Path: "/proc/self/fd/3", Args: []string{"glovebox-guest", "jail", string(encoded)}, Dir: "/", Env: []string{"GOMAXPROCS=1"},
-		Stdout: console, Stderr: console, ExtraFiles: inherited, SysProcAttr: j.isolation()}
+	process := &exec.Cmd{
+		Path:        "/proc/self/fd/3",
+		Args:        []string{"glovebox-guest", "jail", string(encoded)},
+		Dir:         "/",
+		Env:         []string{"GOMAXPROCS=1"},
+		Stdout:      console,
+		Stderr:      console,
+		ExtraFiles:  inherited,
+		SysProcAttr: j.isolation(),
+	}
 	// Nothing is written to this pipe. It stays open until Wait, or until the server dies.
 	if _, err := process.StdinPipe(); err != nil {
 		return nil, err

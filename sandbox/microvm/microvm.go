@@ -57,7 +57,12 @@ func readManifest(dir, image string) (*manifest, error) {
 		return nil, fmt.Errorf("the microvm back end has nothing to boot (%w); %s", err, fix)
 	}
 	if m.Image != image {
-		return nil, fmt.Errorf("the microvm back end's root disk was made from the image %s, not %s; it boots only that one, so name it or %s", m.Image, image, fix)
+		return nil, fmt.Errorf(
+			"the microvm back end's root disk was made from the image %s, not %s; it boots only that one, so name it or %s",
+			m.Image,
+			image,
+			fix,
+		)
 	}
 	return &m, nil
 }

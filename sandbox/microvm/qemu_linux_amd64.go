@@ -22,7 +22,9 @@ func findQEMU() (qemu, error) {
 			return qemu(resolved), nil
 		}
 	}
-	return "", errors.New("the microvm back end needs qemu-system-x86_64 under /usr; on Debian and Ubuntu, install qemu-system-x86")
+	return "", errors.New(
+		"the microvm back end needs qemu-system-x86_64 under /usr; on Debian and Ubuntu, install qemu-system-x86",
+	)
 }
 
 func (q qemu) command(h hardware) []string {
@@ -34,20 +36,58 @@ func (q qemu) command(h hardware) []string {
 		accelerator, model, cpus = "tcg,tb-size=128", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand,-svm", 1
 		kernel += fmt.Sprintf(" tsc=reliable tsc_early_khz=%d", timestampKHz())
 	}
-	argv := []string{string(q),
-		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none", "-serial", "stdio",
-		"-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off", "-accel", accelerator, "-cpu", model,
-		"-smp", strconv.Itoa(cpus), "-m", fmt.Sprintf("%dM", h.memory>>20),
-		"-kernel", h.kernel, "-initrd", h.initramfs, "-append", kernel + " -- machine",
-		"-drive", "id=root,if=none,format=raw,readonly=on,file.locking=off,file.filename=" + h.disk, "-device", "virtio-blk-device,drive=root",
-		"-chardev", fmt.Sprintf("socket,id=stream,fd=%d", h.streamFD),
-		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=stream,nr=1",
+	argv := []string{
+		string(q),
+		"-sandbox",
+		"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+		"-nodefaults",
+		"-no-user-config",
+		"-no-reboot",
+		"-display",
+		"none",
+		"-nic",
+		"none",
+		"-serial",
+		"stdio",
+		"-machine",
+		"microvm,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off",
+		"-accel",
+		accelerator,
+		"-cpu",
+		model,
+		"-smp",
+		strconv.Itoa(cpus),
+		"-m",
+		fmt.Sprintf("%dM", h.memory>>20),
+		"-kernel",
+		h.kernel,
+		"-initrd",
+		h.initramfs,
+		"-append",
+		kernel + " -- machine",
+		"-drive",
+		"id=root,if=none,format=raw,readonly=on,file.locking=off,file.filename=" + h.disk,
+		"-device",
+		"virtio-blk-device,drive=root",
+		"-chardev",
+		fmt.Sprintf("socket,id=stream,fd=%d", h.streamFD),
+		"-device",
+		"virtio-serial-device,max_ports=2",
+		"-device",
+		"virtserialport,chardev=stream,nr=1",
 	}
 	if h.dataDiskFD != 0 {
 		// The disk ends with the machine, so flushes are ignored. By default a full host disk would pause the machine.
 		const drive = "id=data,if=none,format=raw,auto-read-only=off,cache=unsafe,discard=unmap,werror=report,file.locking=off,file.filename=/dev/fdset/1"
-		argv = append(argv, "-add-fd", fmt.Sprintf("fd=%d,set=1", h.dataDiskFD), "-drive", drive, "-device", "virtio-blk-device,drive=data")
+		argv = append(
+			argv,
+			"-add-fd",
+			fmt.Sprintf("fd=%d,set=1", h.dataDiskFD),
+			"-drive",
+			drive,
+			"-device",
+			"virtio-blk-device,drive=data",
+		)
 	}
 	return argv
 }

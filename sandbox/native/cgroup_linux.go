@@ -35,12 +35,16 @@ type cgroup struct {
 func ownCgroups() *cgroups {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	var system unix.Statfs_t
-	c := &cgroups{parents: map[string]string{}, unified: unix.Statfs(cgroupRoot, &system) == nil && system.Type == unix.CGROUP2_SUPER_MAGIC}
+	c := &cgroups{
+		parents: map[string]string{},
+		unified: unix.Statfs(cgroupRoot, &system) == nil && system.Type == unix.CGROUP2_SUPER_MAGIC,
+	}
 	for line := range strings.Lines(string(membership)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		for controller := range strings.SplitSeq(fields[1], ",") {
 			// Most hosts mount cpuacct with cpu, and then it needs no folder of its own.
-			if c.unified && controller == "" || controller == "memory" || controller == "pids" || controller == "cpu" || fields[1] == "cpuacct" {
+			if c.unified && controller == "" || controller == "memory" || controller == "pids" || controller == "cpu" ||
+				fields[1] == "cpuacct" {
 				c.parents[controller] = strings.TrimSuffix(filepath.Join(cgroupRoot, controller, fields[2]), "/glovebox-server")
 			}
 		}
@@ -55,7 +59,8 @@ func findCgroups() *cgroups {
 			return nil
 		}
 	}
-	if c.unified && c.delegate() == nil || !c.unified && c.parents["memory"] != "" && c.parents["pids"] != "" && c.parents["cpu"] != "" {
+	if c.unified && c.delegate() == nil ||
+		!c.unified && c.parents["memory"] != "" && c.parents["pids"] != "" && c.parents["cpu"] != "" {
 		return c
 	}
 	return nil
@@ -74,7 +79,11 @@ func (c *cgroups) delegate() error {
 		return errors.New("the cgroup is shared")
 	}
 	leaf := filepath.Join(parent, "glovebox-server")
-	return errors.Join(os.MkdirAll(leaf, 0o755), put(leaf, "cgroup.procs", "0"), put(parent, "cgroup.subtree_control", controllers))
+	return errors.Join(
+		os.MkdirAll(leaf, 0o755),
+		put(leaf, "cgroup.procs", "0"),
+		put(parent, "cgroup.subtree_control", controllers),
+	)
 }
 
 func put(dir, name string, value any) error {
@@ -100,10 +109,19 @@ func (c *cgroups) create(id string, limits sandbox.Limits) (*cgroup, error) {
 	var swap error
 	if c.unified {
 		dir := g.dir("")
-		err = errors.Join(err, put(dir, "memory.max", limits.Memory), put(dir, "pids.max", tasks), put(dir, "cpu.max", fmt.Sprint(quota, " ", period)))
+		err = errors.Join(
+			err,
+			put(dir, "memory.max", limits.Memory),
+			put(dir, "pids.max", tasks),
+			put(dir, "cpu.max", fmt.Sprint(quota, " ", period)),
+		)
 		swap = put(dir, "memory.swap.max", 0)
 	} else {
-		err = errors.Join(err, put(g.dir("memory"), "memory.limit_in_bytes", limits.Memory), put(g.dir("pids"), "pids.max", tasks))
+		err = errors.Join(
+			err,
+			put(g.dir("memory"), "memory.limit_in_bytes", limits.Memory),
+			put(g.dir("pids"), "pids.max", tasks),
+		)
 		// A quota above the parent's is refused, and the parent's then holds.
 		if cpu := put(g.dir("cpu"), "cpu.cfs_quota_us", quota); !errors.Is(cpu, unix.EINVAL) {
 			err = errors.Join(err, cpu)
@@ -208,7 +226,10 @@ func Sweep() {
 		dirs, _ := filepath.Glob(filepath.Join(parent, "glovebox-*-*"))
 		for _, dir := range dirs {
 			pid, _ := strconv.Atoi(strings.Split(filepath.Base(dir), "-")[1])
-			if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); pid > 0 && (err != nil || strings.Contains(string(status), "(zombie)")) {
+			if status, err := os.ReadFile(
+				fmt.Sprintf("/proc/%d/status", pid),
+			); pid > 0 &&
+				(err != nil || strings.Contains(string(status), "(zombie)")) {
 				removeWhenEmpty(dir)
 			}
 		}

@@ -51,9 +51,19 @@ func (b *backend) Describe() sandbox.Description {
 	description := sandbox.Description{Name: "native", Shortfalls: []sandbox.Protection{sandbox.SharedKernel}}
 	if b.cgroups == nil {
 		const fix = "; for a cgroup, start Glovebox under `systemd-run --user --scope -p Delegate=yes`"
-		description.Shortfalls = append(description.Shortfalls,
-			sandbox.Protection{Name: "memory", Level: sandbox.Weaker, How: "polled, so a burst can overshoot, and files in memory are not counted" + fix},
-			sandbox.Protection{Name: "cpu", Level: sandbox.Weaker, How: "pinned to whole CPUs, which code can undo, and budgets miss children that nobody waits for" + fix})
+		description.Shortfalls = append(
+			description.Shortfalls,
+			sandbox.Protection{
+				Name:  "memory",
+				Level: sandbox.Weaker,
+				How:   "polled, so a burst can overshoot, and files in memory are not counted" + fix,
+			},
+			sandbox.Protection{
+				Name:  "cpu",
+				Level: sandbox.Weaker,
+				How:   "pinned to whole CPUs, which code can undo, and budgets miss children that nobody waits for" + fix,
+			},
+		)
 	} else if b.swaps {
 		description.Shortfalls = append(description.Shortfalls, sandbox.UncountedSwap)
 	}
@@ -81,7 +91,11 @@ func (b *backend) program(ctx context.Context) (*os.File, error) {
 	}
 	file := os.NewFile(uintptr(fd), "guest")
 	_, err = file.Write(content)
-	_, sealErr := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	_, sealErr := unix.FcntlInt(
+		file.Fd(),
+		unix.F_ADD_SEALS,
+		unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK,
+	)
 	if err = errors.Join(err, sealErr); err != nil {
 		file.Close()
 		return nil, err
@@ -92,7 +106,9 @@ func (b *backend) program(ctx context.Context) (*os.File, error) {
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *sandbox.Instance, err error) {
 	if spec.Image != "" {
-		return nil, &sandbox.Unavailable{Reason: "the native back end runs the host's programs, not the image " + spec.Image + "; use docker, or name no image"}
+		return nil, &sandbox.Unavailable{
+			Reason: "the native back end runs the host's programs, not the image " + spec.Image + "; use docker, or name no image",
+		}
 	}
 	program, err := b.program(ctx)
 	if err != nil {
@@ -120,8 +136,17 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ *s
 	defer theirs.Close()
 	words := &sandbox.LastWords{}
 	guest := &exec.Cmd{
-		Path: "/proc/self/fd/" + strconv.Itoa(programFD), Args: []string{"glovebox-guest", "serve"}, Dir: "/", Env: []string{"GOMAXPROCS=1"},
-		Stdin: theirs, Stdout: theirs, Stderr: words, ExtraFiles: append([]*os.File{program}, trees...), SysProcAttr: isolation(),
+		Path: "/proc/self/fd/" + strconv.Itoa(
+			programFD,
+		),
+		Args:        []string{"glovebox-guest", "serve"},
+		Dir:         "/",
+		Env:         []string{"GOMAXPROCS=1"},
+		Stdin:       theirs,
+		Stdout:      theirs,
+		Stderr:      words,
+		ExtraFiles:  append([]*os.File{program}, trees...),
+		SysProcAttr: isolation(),
 	}
 	if err := group.start(guest); err != nil {
 		ours.Close()
@@ -187,7 +212,8 @@ func usable() error {
 		return errors.New(explainRefusal(err))
 	}
 	label, _ := os.ReadFile("/proc/self/attr/current")
-	if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" && os.Geteuid() != 0 && strings.TrimSpace(string(label)) == "unconfined" {
+	if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" && os.Geteuid() != 0 &&
+		strings.TrimSpace(string(label)) == "unconfined" {
 		// There the namespaces are made, but nothing can be mounted in them.
 		return errors.New(explainRefusal(unix.EACCES))
 	}

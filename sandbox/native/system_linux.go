@@ -35,8 +35,13 @@ type system struct {
 
 func surveySystem(options Options) (*system, error) {
 	s := &system{links: map[string]string{
-		"/dev/fd": "/proc/self/fd", "/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
-		"/dev/ptmx": "pts/ptmx", "/var/tmp": "/tmp", "/etc/mtab": "/proc/self/mounts",
+		"/dev/fd":     "/proc/self/fd",
+		"/dev/stdin":  "/proc/self/fd/0",
+		"/dev/stdout": "/proc/self/fd/1",
+		"/dev/stderr": "/proc/self/fd/2",
+		"/dev/ptmx":   "pts/ptmx",
+		"/var/tmp":    "/tmp",
+		"/etc/mtab":   "/proc/self/mounts",
 	}}
 	for pattern := range strings.FieldsSeq(systemPaths) {
 		matches, _ := filepath.Glob(pattern)
@@ -105,7 +110,12 @@ func programsOf(toolchain string) string {
 // plan gives a sandbox's root, and the detached mounts that it refers to by descriptor. Those are for a
 // server that is root, whose sandboxes could not reach the sources by path.
 func (s *system) plan(spec sandbox.Spec, group *cgroup) (*wire.Root, []*os.File, error) {
-	root := &wire.Root{Binds: slices.Clone(s.binds), Links: maps.Clone(s.links), Disk: spec.Limits.InMemory(), Files: sandbox.SystemFiles(sandboxUser, sandboxUser)}
+	root := &wire.Root{
+		Binds: slices.Clone(s.binds),
+		Links: maps.Clone(s.links),
+		Disk:  spec.Limits.InMemory(),
+		Files: sandbox.SystemFiles(sandboxUser, sandboxUser),
+	}
 	var trees []*os.File
 	add := func(bind wire.Bind, detach func(string) (*os.File, error)) error {
 		if idmap.Needed() {

@@ -44,7 +44,8 @@ func (j *joiner) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if j.unread = headerSize; header[1] == typePing {
+		j.unread = headerSize
+		if header[1] == typePing {
 			return 0, ErrProtocol
 		} else if header[1] == typeData {
 			j.unread += int64(binary.BigEndian.Uint32(header[8:]))

@@ -74,13 +74,28 @@ func testApproving(t *testing.T, chromium context.Context) {
 func testMarkup(t *testing.T, chromium context.Context) {
 	const markup = `"><img id=planted src=x onerror=alert(1)><b id=planted>`
 	h, list := newHome(t), []string{markup}
-	d, o := decision(markup, markup, markup, map[string]any{"code": markup + "\u202e\x1b", markup: markup}), outcome(markup, "ok", 1)
+	d, o := decision(
+		markup,
+		markup,
+		markup,
+		map[string]any{"code": markup + "\u202e\x1b", markup: markup},
+	), outcome(
+		markup,
+		"ok",
+		1,
+	)
 	d.Rule, d.Reason, d.Sandbox = markup, markup, &audit.Sandbox{Name: markup, Labels: list}
 	o.Hosts, o.Reported = list, &audit.Reported{Effects: &audit.Effects{Created: list, Programs: list}}
 	write(h.agent, d, o, audit.Record{Type: "change", Call: markup, Files: []audit.File{{Path: markup}}})
 	h.store.KeepOutput(markup, store.Caller{Issuer: "i", Subject: markup}, "printed "+markup, time.Now().Add(time.Hour))
 	h.ask(store.Approval{Subject: markup, Summary: markup, Detail: "@@ -1 +1 @@\n-" + markup + "\n+++ " + markup + "\n"})
-	must(h.store.Publish(t.Context(), "s", []store.Live{{ID: markup, Name: markup, Subject: markup, Labels: list, Expires: time.Now().Add(time.Hour)}}))
+	must(
+		h.store.Publish(
+			t.Context(),
+			"s",
+			[]store.Live{{ID: markup, Name: markup, Subject: markup, Labels: list, Expires: time.Now().Add(time.Hour)}},
+		),
+	)
 	must(h.store.Violation(t.Context(), store.Caller{Issuer: "i", Subject: markup}, 1))
 
 	p := browser.NewTab(t, chromium, h.URL())
@@ -105,7 +120,9 @@ func testMarkup(t *testing.T, chromium context.Context) {
 func testCrossSite(t *testing.T, chromium context.Context) {
 	h := newHome(t)
 	id := h.ask(store.Approval{Summary: "x"})
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<!doctype html><body>other") }))
+	other := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<!doctype html><body>other") }),
+	)
 	t.Cleanup(other.Close)
 
 	p := browser.NewTab(t, chromium, other.URL)

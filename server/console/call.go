@@ -11,7 +11,10 @@ import (
 	"github.com/glovebox-mcp/glovebox/internal/store"
 )
 
-var errNoCall = fmt.Errorf("call %w: it was pruned, or is older than the console reaches; try `glovebox audit show`", store.ErrNotFound)
+var errNoCall = fmt.Errorf(
+	"call %w: it was pruned, or is older than the console reaches; try `glovebox audit show`",
+	store.ErrNotFound,
+)
 
 // A call is all that is known of one.
 type call struct {

@@ -14,7 +14,13 @@ type period struct{ length, step time.Duration }
 const day = 24 * time.Hour
 
 var periods = map[string]period{
-	"1h": {time.Hour, time.Minute}, "24h": {day, 30 * time.Minute}, "7d": {7 * day, 3 * time.Hour}, "30d": {30 * day, 12 * time.Hour},
+	"1h": {
+		time.Hour,
+		time.Minute,
+	},
+	"24h": {day, 30 * time.Minute},
+	"7d":  {7 * day, 3 * time.Hour},
+	"30d": {30 * day, 12 * time.Hour},
 }
 
 func periodOf(name string) (period, error) {

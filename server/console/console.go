@@ -53,7 +53,11 @@ func Listen(addr string, o Options) (*Console, error) {
 	addr = cmp.Or(addr, DefaultAddress)
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil || !isLoopback(host) {
-		return nil, fmt.Errorf("the console listens on loopback only, not on %q; give an address like %s, and use an SSH tunnel from elsewhere", addr, DefaultAddress)
+		return nil, fmt.Errorf(
+			"the console listens on loopback only, not on %q; give an address like %s, and use an SSH tunnel from elsewhere",
+			addr,
+			DefaultAddress,
+		)
 	}
 	if strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1" // a hosts file could say otherwise

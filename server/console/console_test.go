@@ -35,7 +35,18 @@ func TestListensOnLoopbackOnly(t *testing.T) {
 func TestRequestsNeedTheKeyAndTheOrigin(t *testing.T) {
 	h := newHome(t)
 	body := `{"target":"` + h.ask(store.Approval{Summary: "x"}) + `"}`
-	token := must(capabilities.Mint(signer, capabilities.Claims{Issuer: "i", Subject: "s", Audience: "a", TTL: time.Hour, Grant: capabilities.Grant{Tools: []string{"*"}}}))
+	token := must(
+		capabilities.Mint(
+			signer,
+			capabilities.Claims{
+				Issuer:   "i",
+				Subject:  "s",
+				Audience: "a",
+				TTL:      time.Hour,
+				Grant:    capabilities.Grant{Tools: []string{"*"}},
+			},
+		),
+	)
 	for _, c := range []struct {
 		want    int
 		headers []string
@@ -61,7 +72,17 @@ func TestRequestsNeedTheKeyAndTheOrigin(t *testing.T) {
 	equal(t, h.pending(), 1)
 
 	// Through a tunnel, the browser sees another port.
-	status, _ := h.send("POST", "/api/allow", body, "Host", "localhost:9000", "Origin", "http://localhost:9000", "Sec-Fetch-Site", "same-origin")
+	status, _ := h.send(
+		"POST",
+		"/api/allow",
+		body,
+		"Host",
+		"localhost:9000",
+		"Origin",
+		"http://localhost:9000",
+		"Sec-Fetch-Site",
+		"same-origin",
+	)
 	equal(t, status, 200)
 	equal(t, h.pending(), 0)
 }
@@ -108,7 +129,8 @@ func TestVerifierRunsOneCheckAtATime(t *testing.T) {
 		runs := 0
 		v := &verifier{verify: func(context.Context) (*audit.Report, error) {
 			time.Sleep(time.Second)
-			if runs++; runs > 1 {
+			runs++
+			if runs > 1 {
 				return nil, errors.New("no keys")
 			}
 			return &audit.Report{Records: 7, Problems: make([]audit.Finding, 500)}, nil

@@ -57,7 +57,10 @@ func newHome(t *testing.T) *home {
 		Desk:   &operator.Desk{Store: h.store, Log: newWriter(t, volume), By: "olga"},
 		Volume: volume,
 		Verify: func(context.Context) (*audit.Report, error) {
-			return audit.Verify(volume, audit.VerifyOptions{Keys: map[string]ed25519.PublicKey{"k": signer.Public().(ed25519.PublicKey)}})
+			return audit.Verify(
+				volume,
+				audit.VerifyOptions{Keys: map[string]ed25519.PublicKey{"k": signer.Public().(ed25519.PublicKey)}},
+			)
 		},
 	}))
 	h.address, _, _ = strings.Cut(h.URL(), "/#")
@@ -89,7 +92,14 @@ func (h *home) ask(a store.Approval) string {
 func (h *home) pending() int { return len(must(h.store.Approvals(h.t.Context(), false))) }
 
 func decision(call, subject, tool string, args map[string]any) audit.Record {
-	return audit.Record{Type: "decision", Call: call, Caller: &audit.Caller{Subject: subject}, Tool: tool, Args: must(json.Marshal(args)), Effect: "allow"}
+	return audit.Record{
+		Type:   "decision",
+		Call:   call,
+		Caller: &audit.Caller{Subject: subject},
+		Tool:   tool,
+		Args:   must(json.Marshal(args)),
+		Effect: "allow",
+	}
 }
 
 func refusal(r audit.Record, status, reason string) audit.Record {
@@ -126,6 +136,15 @@ func (b *backdated) write(at time.Time, records ...audit.Record) {
 	for _, r := range records {
 		b.seq++
 		r.Prev, r.Hash = strings.Repeat("0", 64), strings.Repeat("0", 64)
-		must(fmt.Fprintf(b, `{"v":1,"chain":%q,"seq":%d,"time":%q,%s`+"\n", b.chain, b.seq, at.UTC().Format("2006-01-02T15:04:05.000000Z"), must(json.Marshal(r))[1:]))
+		must(
+			fmt.Fprintf(
+				b,
+				`{"v":1,"chain":%q,"seq":%d,"time":%q,%s`+"\n",
+				b.chain,
+				b.seq,
+				at.UTC().Format("2006-01-02T15:04:05.000000Z"),
+				must(json.Marshal(r))[1:],
+			),
+		)
 	}
 }

@@ -43,9 +43,17 @@ func sameOrigin(next http.Handler) http.Handler {
 		origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
 		switch {
 		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-			http.Error(w, "The console answers only under a loopback name. Open the address that it printed.", http.StatusForbidden)
+			http.Error(
+				w,
+				"The console answers only under a loopback name. Open the address that it printed.",
+				http.StatusForbidden,
+			)
 		case origin != "" && origin != "http://"+r.Host, site != "" && site != "same-origin" && site != "none":
-			http.Error(w, "The console refuses requests from other sites. Paste its address into the address bar.", http.StatusForbidden)
+			http.Error(
+				w,
+				"The console refuses requests from other sites. Paste its address into the address bar.",
+				http.StatusForbidden,
+			)
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -55,7 +63,11 @@ func sameOrigin(next http.Handler) http.Handler {
 func (c *Console) keyed(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get(keyHeader)), []byte(c.key)) != 1 {
-			http.Error(w, "The console's key is missing or from an earlier run. Open the whole address that it printed.", http.StatusUnauthorized)
+			http.Error(
+				w,
+				"The console's key is missing or from an earlier run. Open the whole address that it printed.",
+				http.StatusUnauthorized,
+			)
 			return
 		}
 		next.ServeHTTP(w, r)

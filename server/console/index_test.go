@@ -26,7 +26,8 @@ func listed(x *index, query string) (ids []string) {
 		for _, r := range page.Rows {
 			ids = append(ids, r.ID)
 		}
-		if q.Set("before", page.Older); page.Older == "" {
+		q.Set("before", page.Older)
+		if page.Older == "" {
 			return ids
 		}
 	}
@@ -42,11 +43,20 @@ func TestSketchAgreesWithDecoding(t *testing.T) {
 		return s
 	}
 	for range 2000 {
-		r := decision(text(), text(), text(), map[string]any{"status": "ok", "tool": []any{text(), map[string]any{"call": text()}}})
+		r := decision(
+			text(),
+			text(),
+			text(),
+			map[string]any{"status": "ok", "tool": []any{text(), map[string]any{"call": text()}}},
+		)
 		r.Caller.Issuer, r.Status, r.Reason = text(), text(), text()
 		line := must(json.Marshal(r))
 		s := sketchOf(line)
-		equal(t, []string{string(s.call), string(s.subject), string(s.tool), string(s.status)}, []string{r.Call, r.Caller.Subject, r.Tool, r.Status})
+		equal(
+			t,
+			[]string{string(s.call), string(s.subject), string(s.tool), string(s.status)},
+			[]string{r.Call, r.Caller.Subject, r.Tool, r.Status},
+		)
 		sketchOf(line[:random.IntN(len(line))]) // a damaged line must not panic
 	}
 }
@@ -84,7 +94,9 @@ func TestFiltersAndStatuses(t *testing.T) {
 	log.write(now, outcome("asked", "timeout", 5))
 	<-x.follow()
 	c := must(x.call("asked"))
-	if c.Status != "timeout" || c.Decision.Effect != "allow" || c.Outcome == nil || c.Events[0].Effect != "ask" || len(c.Events) != maxEvents || !c.EventsCut {
+	if c.Status != "timeout" || c.Decision.Effect != "allow" || c.Outcome == nil || c.Events[0].Effect != "ask" ||
+		len(c.Events) != maxEvents ||
+		!c.EventsCut {
 		t.Errorf("call: %+v", c)
 	}
 
@@ -136,12 +148,20 @@ func TestCharts(t *testing.T) {
 		id := strconv.Itoa(i)
 		log.write(now, decision(id, "ann", "t", nil), outcome(id, []string{"failed", "ok", "ok", "ok"}[i%4], float64(i+1)))
 	}
-	log.write(now.Add(-59*time.Minute), refusal(decision("no", "ann", "t", nil), "invalid", ""), audit.Record{Type: "refusals", Count: 40})
+	log.write(
+		now.Add(-59*time.Minute),
+		refusal(decision("no", "ann", "t", nil), "invalid", ""),
+		audit.Record{Type: "refusals", Count: 40},
+	)
 	log.write(now.Add(-time.Hour), decision("early", "ann", "t", nil))
 	log.write(now.Add(time.Hour), decision("from a fast clock", "ann", "t", nil), audit.Record{Type: "refusals", Count: 1})
 	<-x.follow()
 	c := x.charts(periods["1h"], now)
-	equal(t, []int64{c.Total.Allowed, c.Total.Failed, c.Total.Refused, c.Buckets[59].Allowed, c.Buckets[0].Refused}, []int64{100, 25, 41, 100, 41})
+	equal(
+		t,
+		[]int64{c.Total.Allowed, c.Total.Failed, c.Total.Refused, c.Buckets[59].Allowed, c.Buckets[0].Refused},
+		[]int64{100, 25, 41, 100, 41},
+	)
 	if math.Abs(float64(c.Total.P50)/50-1) > 0.02 || math.Abs(float64(c.Total.P95)/95-1) > 0.02 || c.Buckets[0].P50 != 0 {
 		t.Errorf("p50 %v, p95 %v", c.Total.P50, c.Total.P95)
 	}
@@ -153,8 +173,17 @@ func BenchmarkMillion(b *testing.B) {
 	writers := []*audit.Writer{newWriter(b, v), newWriter(b, v)}
 	for i := range maxCalls {
 		id := fmt.Sprintf("%016x", i)
-		d := decision(id, "agent-"+strconv.Itoa(i%50), "run_code", map[string]any{"code": "print(sum(range(" + id + ")))", "language": "python"})
-		d.Caller.Links, d.Caller.Grant = []string{strings.Repeat("a", 64)}, json.RawMessage(`{"tools":["*"],"mounts":{"data":"ro"}}`)
+		d := decision(
+			id,
+			"agent-"+strconv.Itoa(i%50),
+			"run_code",
+			map[string]any{"code": "print(sum(range(" + id + ")))", "language": "python"},
+		)
+		d.Caller.Links, d.Caller.Grant = []string{
+			strings.Repeat("a", 64),
+		}, json.RawMessage(
+			`{"tools":["*"],"mounts":{"data":"ro"}}`,
+		)
 		write(writers[i%2], d, outcome(id, "ok", float64(i%900)))
 	}
 	equal(b, errors.Join(writers[0].Close(), writers[1].Close()), nil)

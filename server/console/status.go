@@ -22,7 +22,20 @@ const (
 	invalid
 )
 
-var statusNames = []string{"unknown", "waiting", "started", "ok", "running", "failed", "timeout", "limit", "killed", "unavailable", "denied", "invalid"}
+var statusNames = []string{
+	"unknown",
+	"waiting",
+	"started",
+	"ok",
+	"running",
+	"failed",
+	"timeout",
+	"limit",
+	"killed",
+	"unavailable",
+	"denied",
+	"invalid",
+}
 
 func statusOf(name string) status { return status(max(0, slices.Index(statusNames, name))) }
 

@@ -29,7 +29,13 @@ type filter struct {
 }
 
 func parseFilter(q url.Values) (filter, error) {
-	f := filter{subject: q.Get("subject"), tool: q.Get("tool"), status: q.Get("status"), search: q.Get("search"), before: moment{at: math.MaxInt64}}
+	f := filter{
+		subject: q.Get("subject"),
+		tool:    q.Get("tool"),
+		status:  q.Get("status"),
+		search:  q.Get("search"),
+		before:  moment{at: math.MaxInt64},
+	}
 	if name := q.Get("period"); name != "" {
 		p, err := periodOf(name)
 		if err != nil {
@@ -111,7 +117,8 @@ func (x *index) candidates(f filter) (newest []entry, matching int) {
 	}
 	for _, e := range slices.Backward(x.between(f.since, f.before)) {
 		if e.decision != 0 && wanted[e.status] && (f.subject == "" || e.subject == subject) && (f.tool == "" || e.tool == tool) {
-			if matching++; matching <= searchedRows {
+			matching++
+			if matching <= searchedRows {
 				newest = append(newest, e)
 			}
 		}
@@ -145,7 +152,14 @@ func (t *timeline) add(e entry, decision []byte) {
 	if err != nil {
 		return
 	}
-	r := row{ID: d.Call, Time: time.UnixMicro(e.at), Tool: oneLine(d.Tool), Summary: summary(d.Args), Status: e.status.String(), DurationMS: e.durationMS}
+	r := row{
+		ID:         d.Call,
+		Time:       time.UnixMicro(e.at),
+		Tool:       oneLine(d.Tool),
+		Summary:    summary(d.Args),
+		Status:     e.status.String(),
+		DurationMS: e.durationMS,
+	}
 	if d.Caller != nil {
 		r.Subject = oneLine(d.Caller.Subject)
 	}
@@ -173,7 +187,8 @@ func summary(raw json.RawMessage) string {
 			}
 		}
 	}
-	if delete(args, "sandbox"); len(args) == 0 {
+	delete(args, "sandbox")
+	if len(args) == 0 {
 		return ""
 	}
 	return oneLine(string(raw))

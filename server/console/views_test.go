@@ -36,7 +36,14 @@ const (
 // sample fills a home with something for each view.
 func sample(h *home) {
 	ctx, now := h.t.Context(), time.Now()
-	write(h.agent, audit.Record{Type: "policy", Policy: "p1", Text: "default: deny\nrules:\n  - name: analysis\n    tools: [run_code]\n    effect: allow\n"})
+	write(
+		h.agent,
+		audit.Record{
+			Type:   "policy",
+			Policy: "p1",
+			Text:   "default: deny\nrules:\n  - name: analysis\n    tools: [run_code]\n    effect: allow\n",
+		},
+	)
 	for i, c := range []struct {
 		subject, tool, arg, value, status, reason string
 		ms                                        float64
@@ -60,22 +67,86 @@ func sample(h *home) {
 			write(h.agent, d, outcome(id, c.status, c.ms))
 		}
 	}
-	d, o := decision("totals", "analyst", "run_code", map[string]any{"code": sampleCode, "language": "python"}), outcome("totals", "ok", 412)
-	d.Rule, d.Policy, d.Transport, d.Caller.Links, d.Caller.Grant = "analysis", "p1", "stdio", []string{sampleLink}, []byte(`{"tools":["*"]}`)
+	d, o := decision(
+		"totals",
+		"analyst",
+		"run_code",
+		map[string]any{"code": sampleCode, "language": "python"},
+	), outcome(
+		"totals",
+		"ok",
+		412,
+	)
+	d.Rule, d.Policy, d.Transport, d.Caller.Links, d.Caller.Grant = "analysis", "p1", "stdio", []string{
+		sampleLink,
+	}, []byte(
+		`{"tools":["*"]}`,
+	)
 	d.Sandbox = &audit.Sandbox{Name: "default", Backend: "docker", Mounts: map[string]string{"data": "ro"}}
 	o.Hosts, o.Reported = []string{"api.example.com:443"}, &audit.Reported{
 		ExitCode: new(0), Resources: &audit.Resources{CPUMS: 380, MemoryBytes: 92 << 20},
 		Effects: &audit.Effects{Created: []string{"totals.csv"}, Opened: []string{"data/orders.csv"}},
 	}
-	write(h.agent, d, audit.Record{Type: "egress", Call: "totals", Effect: "allow", Egress: &audit.Egress{Host: "api.example.com", Port: 443, Sent: 512, Received: 48211}}, o)
-	h.store.KeepOutput("totals", store.Caller{Issuer: "i", Subject: "analyst"}, "region\neast     48210.50\nnorth    31877.25\nwest     52904.00\n", now.Add(time.Hour))
-	h.ask(store.Approval{Subject: "ide-agent", Tool: "apply_changes", Rule: "review-app", Summary: "Apply 1 changed file to app", Detail: sampleDiff})
-	h.ask(store.Approval{Subject: "analyst", Tool: "request_access", Summary: "Reach files.example.org", Detail: "To download this month's exchange rates.", Operator: true})
+	write(
+		h.agent,
+		d,
+		audit.Record{
+			Type:   "egress",
+			Call:   "totals",
+			Effect: "allow",
+			Egress: &audit.Egress{Host: "api.example.com", Port: 443, Sent: 512, Received: 48211},
+		},
+		o,
+	)
+	h.store.KeepOutput(
+		"totals",
+		store.Caller{Issuer: "i", Subject: "analyst"},
+		"region\neast     48210.50\nnorth    31877.25\nwest     52904.00\n",
+		now.Add(time.Hour),
+	)
+	h.ask(
+		store.Approval{
+			Subject: "ide-agent",
+			Tool:    "apply_changes",
+			Rule:    "review-app",
+			Summary: "Apply 1 changed file to app",
+			Detail:  sampleDiff,
+		},
+	)
+	h.ask(
+		store.Approval{
+			Subject:  "analyst",
+			Tool:     "request_access",
+			Summary:  "Reach files.example.org",
+			Detail:   "To download this month's exchange rates.",
+			Operator: true,
+		},
+	)
 	live := func(id, name, subject string, age time.Duration, calls int64) store.Live {
-		return store.Live{ID: id, Owner: subject, Name: name, Subject: subject, Backend: "docker", Started: now.Add(-age), LastUsed: now.Add(-age / 9),
-			Expires: now.Add(time.Hour), Calls: calls, CPUMillis: calls * 310, MemoryBytes: calls * 7 << 20}
+		return store.Live{
+			ID:          id,
+			Owner:       subject,
+			Name:        name,
+			Subject:     subject,
+			Backend:     "docker",
+			Started:     now.Add(-age),
+			LastUsed:    now.Add(-age / 9),
+			Expires:     now.Add(time.Hour),
+			Calls:       calls,
+			CPUMillis:   calls * 310,
+			MemoryBytes: calls * 7 << 20,
+		}
 	}
-	must(h.store.Publish(ctx, "s", []store.Live{live("5be1c09a77d2", "default", "analyst", 8*time.Minute, 13), live("e40a9c31f6b8", "tax-fix", "ide-agent", 47*time.Minute, 61)}))
+	must(
+		h.store.Publish(
+			ctx,
+			"s",
+			[]store.Live{
+				live("5be1c09a77d2", "default", "analyst", 8*time.Minute, 13),
+				live("e40a9c31f6b8", "tax-fix", "ide-agent", 47*time.Minute, 61),
+			},
+		),
+	)
 	must(h.store.Violation(ctx, store.Caller{Issuer: "i", Subject: "nightly"}, 1))
 }
 

@@ -119,7 +119,15 @@ func (c *Client) read() error {
 		case m.Method == "ping" && m.ID != nil:
 			c.send(map[string]any{"id": m.ID, "result": struct{}{}})
 		case m.Method != "" && m.ID != nil:
-			c.send(map[string]any{"id": m.ID, "error": map[string]any{"code": mcp.METHOD_NOT_FOUND, "message": "Glovebox passes no request on to the client"}})
+			c.send(
+				map[string]any{
+					"id": m.ID,
+					"error": map[string]any{
+						"code":    mcp.METHOD_NOT_FOUND,
+						"message": "Glovebox passes no request on to the client",
+					},
+				},
+			)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -171,7 +179,11 @@ func (c *Client) request(ctx context.Context, method string, params, result any)
 // Tools lists the server's tools, anew if asked to or if it has said that they changed. One caller at a time may ask.
 func (c *Client) Tools(ctx context.Context, anew bool) ([]Tool, error) {
 	if !c.greeted {
-		greeting := map[string]any{"protocolVersion": mcp.LATEST_LEGACY_PROTOCOL_VERSION, "capabilities": struct{}{}, "clientInfo": map[string]string{"name": "glovebox", "version": "1"}}
+		greeting := map[string]any{
+			"protocolVersion": mcp.LATEST_LEGACY_PROTOCOL_VERSION,
+			"capabilities":    struct{}{},
+			"clientInfo":      map[string]string{"name": "glovebox", "version": "1"},
+		}
 		if err := c.request(ctx, "initialize", greeting, &struct{}{}); err != nil {
 			return nil, err
 		}
@@ -199,7 +211,10 @@ func (c *Client) Tools(ctx context.Context, anew bool) ([]Tool, error) {
 		if room -= len(raw); room < 0 || json.Unmarshal(raw, &page) != nil {
 			return nil, errors.New("its list of tools is malformed, or over 8 MiB")
 		}
-		if c.tools, params["cursor"] = append(c.tools, page.Tools...), page.NextCursor; page.NextCursor == "" && len(c.tools) <= mostTools {
+		if c.tools, params["cursor"] = append(
+			c.tools,
+			page.Tools...), page.NextCursor; page.NextCursor == "" &&
+			len(c.tools) <= mostTools {
 			return c.tools, nil
 		}
 	}

@@ -74,10 +74,18 @@ func TestBothSidesStayAlike(t *testing.T) {
 		for step := range 60 {
 			from, to := pick(), pick()
 			// The guest's watch names real paths, never one through a link.
-			if resolved, _ := filepath.EvalSymlinks(filepath.Dir(m.Target + "/" + to)); resolved != filepath.Dir(m.Target+"/"+to) {
+			if resolved, _ := filepath.EvalSymlinks(
+				filepath.Dir(m.Target + "/" + to),
+			); resolved != filepath.Dir(
+				m.Target+"/"+to,
+			) {
 				to = from[:1]
 			}
-			if resolved, _ := filepath.EvalSymlinks(filepath.Dir(m.Target + "/" + from)); resolved != filepath.Dir(m.Target+"/"+from) {
+			if resolved, _ := filepath.EvalSymlinks(
+				filepath.Dir(m.Target + "/" + from),
+			); resolved != filepath.Dir(
+				m.Target+"/"+from,
+			) {
 				from = to
 			}
 			// Many of these fail, as they would in a shell.
@@ -105,7 +113,14 @@ func TestBothSidesStayAlike(t *testing.T) {
 		}
 		next := &Mirror{Source: m.Source, Target: t.TempDir()}
 		check(t, next.Push(t.Context(), localGuest), root.Close())
-		if host, guest := contents(t, m.Source), contents(t, next.Target); !reflect.DeepEqual(host, guest) || next.Stored() != m.Stored() {
+		if host, guest := contents(
+			t,
+			m.Source,
+		), contents(
+			t,
+			next.Target,
+		); !reflect.DeepEqual(host, guest) ||
+			next.Stored() != m.Stored() {
 			t.Fatalf("seed %d, in a new sandbox:\nhost  %q\nguest %q", seed, host, guest)
 		}
 	}
@@ -119,7 +134,11 @@ func TestWhatDoesNotFitIsNamedAndComesLater(t *testing.T) {
 	}
 	unsaved, err := m.Pull(t.Context(), localGuest, []string{m.Target}, 64<<10)
 	check(t, err)
-	if host := contents(t, m.Source); !slices.Equal(unsaved.TooLarge, []string{m.Target + "/big"}) || len(host) != 1 || host["small"] == "" || m.Used() < 1<<20 {
+	if host := contents(
+		t,
+		m.Source,
+	); !slices.Equal(unsaved.TooLarge, []string{m.Target + "/big"}) || len(host) != 1 || host["small"] == "" ||
+		m.Used() < 1<<20 {
 		t.Errorf("unsaved %v, with %d files on the host and %d bytes in use", unsaved, len(host), m.Used())
 	}
 	_, err = m.Pull(t.Context(), localGuest, nil, 2<<20)

@@ -101,7 +101,8 @@ func (m *Mirror) tops(changed []string) map[string]bool {
 
 // valid is fs.ValidPath for names that need not be UTF-8, within the bounds.
 func valid(name string) bool {
-	return name != "." && len(name) <= longestName && strings.Count(name, "/") <= deepest && fs.ValidPath(strings.ToValidUTF8(name, "?"))
+	return name != "." && len(name) <= longestName && strings.Count(name, "/") <= deepest &&
+		fs.ValidPath(strings.ToValidUTF8(name, "?"))
 }
 
 // nameable gives the nearest path that a request can spell.
@@ -201,7 +202,8 @@ func (p *pull) choose() []string {
 		e := p.now[name]
 		growth := max(e.size, leastOnDisk)
 		before, had := p.agreed[name]
-		if nameBytes += len(e.link) - len(before.link); had {
+		nameBytes += len(e.link) - len(before.link)
+		if had {
 			growth -= max(before.size, leastOnDisk)
 		} else {
 			entries, nameBytes = entries+1, nameBytes+len(name)

@@ -105,7 +105,8 @@ func (m *Mirror) scanFolder(root *os.Root, dir string, headers map[string]*tar.H
 	for _, info := range infos {
 		name := path.Join(dir, info.Name())
 		unreadable := !m.Mount && info.Mode()&0o400 == 0 && os.Geteuid() != 0
-		if unreadable || name == partial || slices.Contains(m.Hidden, name) || slices.Contains(m.Except, path.Join(m.Target, name)) {
+		if unreadable || name == partial || slices.Contains(m.Hidden, name) ||
+			slices.Contains(m.Except, path.Join(m.Target, name)) {
 			continue
 		}
 		if header := tree.Header(root, name, info); header != nil {

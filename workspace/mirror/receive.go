@@ -24,7 +24,9 @@ const (
 	partial = ".glovebox-arriving"
 )
 
-var errTooMany = &sandbox.Failure{Message: fmt.Sprintf("it holds over %d entries, or over %d MiB of names", mostEntries, mostNameBytes>>20)}
+var errTooMany = &sandbox.Failure{
+	Message: fmt.Sprintf("it holds over %d entries, or over %d MiB of names", mostEntries, mostNameBytes>>20),
+}
 
 // read has the guest pack some paths, and visits each entry that lies in the mirror.
 func (p *pull) read(ctx context.Context, names []string, outline bool, visit func(string, *tar.Header, io.Reader) error) error {
@@ -110,5 +112,10 @@ func (p *pull) create(h *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()|0o400), file.Close(), p.root.Chtimes(partial, h.ModTime, h.ModTime))
+	return errors.Join(
+		err,
+		file.Chmod(fs.FileMode(h.Mode).Perm()|0o400),
+		file.Close(),
+		p.root.Chtimes(partial, h.ModTime, h.ModTime),
+	)
 }

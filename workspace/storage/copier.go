@@ -96,7 +96,8 @@ func (c *copier) file(entry tree.Entry, name string) error {
 		return err
 	}
 	_ = c.root.Chtimes(name, time.Time{}, entry.ModTime()) // the content matters more
-	if c.files++; facts.linked {
+	c.files++
+	if facts.linked {
 		c.linked[facts.id] = name
 	}
 	return nil

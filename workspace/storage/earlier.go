@@ -39,7 +39,8 @@ type Earlier struct {
 func (h Home) Earlier() (all []Earlier, err error) {
 	list := func(dir string) []string {
 		found, listErr := names(dir)
-		if err = errors.Join(err, listErr); len(found) == 0 {
+		err = errors.Join(err, listErr)
+		if len(found) == 0 {
 			_ = os.Remove(dir)
 		}
 		return found
@@ -167,7 +168,8 @@ func (f *Folder) adopt(wanted Record, parts []Earlier) (left []Earlier, err erro
 			for folder, writable := range r.Folders {
 				folders[folder] = folders[folder] || writable
 			}
-			if r.Folders, r.Settled = folders, false; r.Expires.Before(wanted.Expires) {
+			r.Folders, r.Settled = folders, false
+			if r.Expires.Before(wanted.Expires) {
 				r.Expires = wanted.Expires
 			}
 		})

@@ -35,7 +35,8 @@ func TestAdoptGoesOnAndReplacesNothing(t *testing.T) {
 			got = append(got, text+" "+r.Labels[0])
 		}
 		left, err := home.Earlier()
-		if slices.Sort(got); !slices.Equal(got, want) || len(left) > 0 || err != nil {
+		slices.Sort(got)
+		if !slices.Equal(got, want) || len(left) > 0 || err != nil {
 			t.Fatalf("got %q, want %q; left %v, %v", got, want, left, err)
 		}
 	}

@@ -18,7 +18,8 @@ const abandonedAfter = time.Hour
 // Overdue reports whether the workspace may hold something whose time is up.
 func (r Record) Overdue(now time.Time) bool {
 	expiring := func(p view.Pending) bool { return !p.Undelivered() }
-	onlyLasting := r.Settled && !r.Contents.Files && r.Contents.Undelivered() && !slices.ContainsFunc(r.Contents.Reviews, expiring)
+	onlyLasting := r.Settled && !r.Contents.Files && r.Contents.Undelivered() &&
+		!slices.ContainsFunc(r.Contents.Reviews, expiring)
 	return now.After(r.Expires) && !onlyLasting
 }
 
@@ -48,7 +49,8 @@ func (f *Folder) settle(known []view.Pending) (kept bool, err error) {
 		return false, f.Remove()
 	}
 	size, err := f.Measure()
-	if contents.Bytes = size.Total; err != nil {
+	contents.Bytes = size.Total
+	if err != nil {
 		contents.Bytes = max(size.Total, r.Contents.Bytes)
 	}
 	return true, f.Save(func(r *Record) { r.Settled, r.Contents = true, contents })

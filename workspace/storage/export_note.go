@@ -28,7 +28,9 @@ func (e Exported) note(r Record) string {
 		}
 	}
 	fmt.Fprintf(&text, "This is the Glovebox workspace %s, of the sandbox %q.\n", r.ID, r.Name)
-	text.WriteString("An agent wrote it, and nobody has reviewed it. Read before you run anything, and mind that links may lead anywhere.\n")
+	text.WriteString(
+		"An agent wrote it, and nobody has reviewed it. Read before you run anything, and mind that links may lead anywhere.\n",
+	)
 	text.WriteString("files is its /workspace, home its home, and private its private folders.\n")
 	list("Its data has these labels:", r.Labels)
 	for _, review := range e.Reviews {

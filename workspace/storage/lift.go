@@ -46,7 +46,9 @@ func lift(top, name string) (lifted []string) {
 			continue
 		}
 		lifted = append(lifted, moved)
-		if deeper, found := errors.AsType[*tree.TooDeep](tree.WalkIn(root, moved, deepestTop, func(tree.Entry) error { return nil })); found {
+		if deeper, found := errors.AsType[*tree.TooDeep](
+			tree.WalkIn(root, moved, deepestTop, func(tree.Entry) error { return nil }),
+		); found {
 			queue = append(queue, deeper.Paths...)
 		}
 	}

@@ -144,7 +144,8 @@ func (h Home) Records(tenant string) ([]Record, error) {
 		if errors.Is(readErr, fs.ErrNotExist) {
 			continue
 		}
-		if err = errors.Join(err, readErr); readErr == nil {
+		err = errors.Join(err, readErr)
+		if readErr == nil {
 			records = append(records, r)
 		}
 	}
@@ -161,7 +162,10 @@ func (h Home) read(tenant, id string) (Record, error) {
 	if err := json.Unmarshal(content, &r); err != nil {
 		return Record{ID: id, Tenant: tenant, Damage: "its record is damaged: " + err.Error()}, nil
 	}
-	if info, err := os.Stat(filepath.Join(h.dir(tenant, id), lockFile)); err == nil && !r.Settled && info.ModTime().After(r.LastUsed) {
+	if info, err := os.Stat(
+		filepath.Join(h.dir(tenant, id), lockFile),
+	); err == nil && !r.Settled &&
+		info.ModTime().After(r.LastUsed) {
 		r.LastUsed = info.ModTime()
 	}
 	if r.Version != recordVersion {

@@ -155,7 +155,18 @@ func TestFill(t *testing.T) {
 	}
 	h, outside := Home(t.TempDir()), t.TempDir()
 	f := saved(t, h, "", time.Hour)
-	write(t, f.path(ownDir), "files/note", "files/app/mine", "files/locked/x", "home/.local/lib/a", "home/.ssh/known", "home/.ssh/decoy", "home/trap/x", "tmp/scratch")
+	write(
+		t,
+		f.path(ownDir),
+		"files/note",
+		"files/app/mine",
+		"files/locked/x",
+		"home/.local/lib/a",
+		"home/.ssh/known",
+		"home/.ssh/decoy",
+		"home/trap/x",
+		"tmp/scratch",
+	)
 	check(t, os.Chmod(f.Own("files/locked"), 0o555), f.Save(func(r *Record) { r.Placed = []string{"home/.ssh/decoy"} }))
 	t.Cleanup(func() { check(t, tree.Remove(string(h))) })
 
@@ -180,7 +191,12 @@ func TestFill(t *testing.T) {
 	}
 
 	// A crash with half of the files moved.
-	check(t, os.MkdirAll(f.path(incomingDir, homeDir), 0o755), os.Mkdir(f.path(incomingDir, filesDir), 0o755), os.Rename(f.Own("files/note"), f.path(incomingDir, "files/note")))
+	check(
+		t,
+		os.MkdirAll(f.path(incomingDir, homeDir), 0o755),
+		os.Mkdir(f.path(incomingDir, filesDir), 0o755),
+		os.Rename(f.Own("files/note"), f.path(incomingDir, "files/note")),
+	)
 	_, err = f.Clear(nil)
 	check(t, err)
 	expectFiles(t, f.path(ownDir), strings.Replace(all, " home/.ssh/decoy", "", 1))

@@ -46,7 +46,10 @@ func (h Home) Contents(r Record) Contents {
 	contents := Contents{Bytes: r.Contents.Bytes, Files: s.holdsFiles(r.Placed), Reviews: s.reviews(nil)}
 	if j := s.Unfinished(); j != nil && j.Reset {
 		contents.Files = false
-		contents.Reviews = slices.DeleteFunc(contents.Reviews, func(p view.Pending) bool { return slices.Contains(j.Folders, p.Folder) })
+		contents.Reviews = slices.DeleteFunc(
+			contents.Reviews,
+			func(p view.Pending) bool { return slices.Contains(j.Folders, p.Folder) },
+		)
 	} else {
 		contents.Restoring = j != nil
 	}

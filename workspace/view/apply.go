@@ -125,7 +125,8 @@ func (s *Snapshot) plan() (*plan, error) {
 	}
 	var deletions []step
 	for _, it := range s.items {
-		covered := aside[it.Path] || slices.ContainsFunc(slices.Collect(parents(it.Path)), func(dir string) bool { return aside[dir] })
+		covered := aside[it.Path] ||
+			slices.ContainsFunc(slices.Collect(parents(it.Path)), func(dir string) bool { return aside[dir] })
 		if it.New.Kind == none && !covered {
 			deletions = append(deletions, step{Action: setAside, Path: it.Path, Old: tempName(), item: it})
 		}

@@ -53,10 +53,23 @@ new file mode 100644
 
 func TestWhatASnapshotSkips(t *testing.T) {
 	f := open(t, newTree(t, ".git/HEAD=1", "node_modules/m=1", "src/a=1"), Rules{})
-	f.mine.edit(t, ".git/HEAD=2", ".git/objects/ab/c=1", ".git/hooks/pre-commit=1", "src/__pycache__/a=1", "src/a=2", "src-old/a=1", ".env=1")
+	f.mine.edit(
+		t,
+		".git/HEAD=2",
+		".git/objects/ab/c=1",
+		".git/hooks/pre-commit=1",
+		"src/__pycache__/a=1",
+		"src/a=2",
+		"src-old/a=1",
+		".env=1",
+	)
 	must(t, syscall.Mkfifo(f.mine.at("pipe"), 0o644))
 	equal(t, f.changes(), "[created:.git/hooks/pre-commit:protected created:src-old/a modified:src/a]")
-	equal(t, f.snapshot().Skipped(), "[.env (hidden) .git (git's own data: commits are not applied) pipe (not a regular file) src/__pycache__ (a cache: name it to include it)]")
+	equal(
+		t,
+		f.snapshot().Skipped(),
+		"[.env (hidden) .git (git's own data: commits are not applied) pipe (not a regular file) src/__pycache__ (a cache: name it to include it)]",
+	)
 	equal(t, f.changes("src"), "[modified:src/a]")
 	equal(t, f.changes("src/__pycache__/", ".git/HEAD", ".env"), "[created:src/__pycache__/a]")
 }
@@ -67,12 +80,22 @@ func TestApplyKeepsModeAndOwner(t *testing.T) {
 	dirOwner, fileOwner := os.Geteuid(), os.Geteuid()
 	if dirOwner == 0 {
 		dirOwner, fileOwner = 1001, 1002
-		must(t, os.Chown(host.at("d"), dirOwner, 7), os.Chown(host.at("d/shared"), fileOwner, 7), os.Chown(host.at("d/script"), fileOwner, 7))
+		must(
+			t,
+			os.Chown(host.at("d"), dirOwner, 7),
+			os.Chown(host.at("d/shared"), fileOwner, 7),
+			os.Chown(host.at("d/script"), fileOwner, 7),
+		)
 	}
 	defer syscall.Umask(syscall.Umask(0o022))
 	f := open(t, host, Rules{})
 	f.mine.edit(t, "d/shared=2", "d/n/new=1", "d/l>n/new")
-	must(t, os.Chmod(f.mine.at("d/shared"), 0o600), os.Chmod(f.mine.at("d/script"), 0o777), os.Chmod(f.mine.at("d/n/new"), 0o777|fs.ModeSetuid))
+	must(
+		t,
+		os.Chmod(f.mine.at("d/shared"), 0o600),
+		os.Chmod(f.mine.at("d/script"), 0o777),
+		os.Chmod(f.mine.at("d/n/new"), 0o777|fs.ModeSetuid),
+	)
 	must(t, f.snapshot().Apply())
 	for rel, want := range map[string]string{
 		"d/shared": fmt.Sprint("-rw-rw-r--", fileOwner), "d/script": fmt.Sprint("-rwxr-x---", fileOwner),
@@ -87,7 +110,17 @@ func TestApplyKeepsModeAndOwner(t *testing.T) {
 
 func TestSymlinksThatLeaveAreRefused(t *testing.T) {
 	f := open(t, newTree(t, "d/f=1", "out>"+t.TempDir(), "d/top>..", ".env=s"), Rules{})
-	bad := []string{"abs>/etc", "up>../x", "d/deep>../../x", "back>d/top/..", "via>out/x", "chain>out", "secret>.env", "loop>loop", "second>up"}
+	bad := []string{
+		"abs>/etc",
+		"up>../x",
+		"d/deep>../../x",
+		"back>d/top/..",
+		"via>out/x",
+		"chain>out",
+		"secret>.env",
+		"loop>loop",
+		"second>up",
+	}
 	f.mine.edit(t, append(bad, "d/ok>../d/f", "ok>d/ok")...)
 	equal(t, f.changes(), "[created:d/ok:protected created:ok:protected]")
 	equal(t, len(f.snapshot().Skipped()), fmt.Sprint(len(bad)))

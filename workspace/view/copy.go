@@ -139,7 +139,10 @@ func (c *Copy) announceResumed() {
 	if p.Problem != "" {
 		c.notify("An earlier run's review copy was resumed, but its changes can't be listed: %s.", p.Problem)
 	} else if p.Changes > 0 {
-		c.notify("Resumed %d unapplied change(s) from an earlier run. review_changes shows them; reset_sandbox discards them.", p.Changes)
+		c.notify(
+			"Resumed %d unapplied change(s) from an earlier run. review_changes shows them; reset_sandbox discards them.",
+			p.Changes,
+		)
 	}
 }
 

@@ -132,7 +132,11 @@ func TestConflictLosesNobodysEdit(t *testing.T) {
 	f := open(t, newTree(t, "f=base", "gone=base", "kept=base", ".git/index=base"), Rules{})
 	f.mine.edit(t, "f=agent", "gone=agent", "-kept", "new=agent", ".git/index=agent")
 	f.hostEdits("f=user", "-gone", "kept=user", "new=user", ".git/index=user")
-	equal(t, f.mine, ".git/index=user f=agent f.host-version=user gone=agent gone.host-version= kept.host-version=user new=agent new.host-version=user")
+	equal(
+		t,
+		f.mine,
+		".git/index=user f=agent f.host-version=user gone=agent gone.host-version= kept.host-version=user new=agent new.host-version=user",
+	)
 	mentions(t, f.Notices(), `"f.host-version"`)
 	equal(t, f.Notices(), "[]")
 	equal(t, f.changes(), "[modified:f:conflict modified:gone:conflict deleted:kept:conflict created:new:conflict]")

@@ -143,7 +143,11 @@ func compile(key string, globs []string) (patterns, error) {
 		p.anchored = strings.Contains(p.glob, "/")
 		p.glob = strings.TrimPrefix(strings.TrimPrefix(p.glob, "./"), "/")
 		if p.glob == "" || paths.Within(p.glob, "..") || !doublestar.ValidatePattern(p.glob) {
-			return nil, fmt.Errorf("%s: %q is not a pattern inside the mount; write it as in .gitignore, like *.db or /data/raw/", key, text)
+			return nil, fmt.Errorf(
+				"%s: %q is not a pattern inside the mount; write it as in .gitignore, like *.db or /data/raw/",
+				key,
+				text,
+			)
 		}
 		if strings.HasSuffix(p.glob, "/**") { // what is in the folder, not the folder
 			p.glob += "/*"

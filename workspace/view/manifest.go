@@ -117,7 +117,11 @@ func (m *manifest) admit(l limits, size int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.entries >= l.entries || size > l.copyBytes-m.bytes {
-		return overLimit("a review copy holds at most %d entries and %d MiB; mount a smaller folder, or list large ones under hide or private", l.entries, l.copyBytes>>20)
+		return overLimit(
+			"a review copy holds at most %d entries and %d MiB; mount a smaller folder, or list large ones under hide or private",
+			l.entries,
+			l.copyBytes>>20,
+		)
 	}
 	return nil
 }

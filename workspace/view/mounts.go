@@ -79,11 +79,18 @@ func prepare(source string, r Rules) (string, *filter, error) {
 		return "", nil, fmt.Errorf("can't mount %s: it is not a folder; mount the folder that holds it", source)
 	}
 	if isSystem(resolved) {
-		return "", nil, fmt.Errorf("can't mount %s: it is the root or a system folder; mount only the folder that the work needs", source)
+		return "", nil, fmt.Errorf(
+			"can't mount %s: it is the root or a system folder; mount only the folder that the work needs",
+			source,
+		)
 	}
 	for _, forbidden := range r.Forbidden {
 		if isInside(resolved, forbidden) {
-			return "", nil, fmt.Errorf("can't mount %s: it is within %s, which holds Glovebox's own files; choose another folder", source, forbidden)
+			return "", nil, fmt.Errorf(
+				"can't mount %s: it is within %s, which holds Glovebox's own files; choose another folder",
+				source,
+				forbidden,
+			)
 		}
 	}
 	f, err := newFilter(resolved, r)

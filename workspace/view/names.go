@@ -149,7 +149,8 @@ func isGitSetting(names []string) bool {
 			return true
 		}
 		// A submodule's name may have any number of elements.
-		if (rest[0] == "modules" || rest[0] == "worktrees") && (slices.Contains(rest, "hooks") || gitSettings[rest[len(rest)-1]]) {
+		if (rest[0] == "modules" || rest[0] == "worktrees") &&
+			(slices.Contains(rest, "hooks") || gitSettings[rest[len(rest)-1]]) {
 			return true
 		}
 	}

@@ -128,5 +128,10 @@ func (o *origin) gitHint() []string {
 	if !found { // a bare repository's worktrees/NAME
 		main = path.Dir(path.Dir(main))
 	}
-	return []string{fmt.Sprintf("This folder is a linked git worktree or a submodule, so git will not work in it: its data is outside the mount. For git, mount the main repository %q instead, or a clone of it.", main)}
+	return []string{
+		fmt.Sprintf(
+			"This folder is a linked git worktree or a submodule, so git will not work in it: its data is outside the mount. For git, mount the main repository %q instead, or a clone of it.",
+			main,
+		),
+	}
 }

@@ -96,12 +96,20 @@ func (c *Copy) diverge(at pair, name string, info, mine fs.FileInfo, n *node) er
 		if _, err := at.work.write(beside, 0o644, strings.NewReader(""), nil); err != nil {
 			return inCopy(err)
 		}
-		c.notify("Conflict: the host deleted %q, which you changed. Keep or delete it, then remove the empty marker %q.", rel, rel+hostSuffix)
+		c.notify(
+			"Conflict: the host deleted %q, which you changed. Keep or delete it, then remove the empty marker %q.",
+			rel,
+			rel+hostSuffix,
+		)
 	} else {
 		if theirs, _, err = c.bring(at, name, info, beside, nil); err != nil {
 			return err
 		}
-		c.notify("Conflict: both you and the host changed %q. The host's version is in %q: merge it into yours, then remove it.", rel, rel+hostSuffix)
+		c.notify(
+			"Conflict: both you and the host changed %q. The host's version is in %q: merge it into yours, then remove it.",
+			rel,
+			rel+hostSuffix,
+		)
 	}
 	e := n.entry
 	e.Conflict, e.Theirs = true, theirs

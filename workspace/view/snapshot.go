@@ -50,7 +50,8 @@ type Snapshot struct {
 func (c *Copy) Snapshot(paths []string) (*Snapshot, error) {
 	var clean []string
 	for _, p := range paths {
-		if clean = append(clean, path.Clean(p)); p == "" || !isLocal(path.Clean(p)) {
+		clean = append(clean, path.Clean(p))
+		if p == "" || !isLocal(path.Clean(p)) {
 			return nil, fmt.Errorf("%q is not a path inside the mount; give it relative to the mount", p)
 		}
 	}
@@ -112,7 +113,12 @@ func (c *Copy) collect(paths []string, withGit bool) (*Snapshot, error) {
 // add takes in an item, with no content when it is a deletion.
 func (s *Snapshot) add(it *item, size int64, content io.Reader) error {
 	if l := s.copy.host.limits; len(s.items) >= l.changes || size > l.changeBytes-s.bytes {
-		return overLimit("more than %d files or %d MiB have changed (reached at %q); remove build output, or name fewer paths", l.changes, l.changeBytes>>20, it.Path)
+		return overLimit(
+			"more than %d files or %d MiB have changed (reached at %q); remove build output, or name fewer paths",
+			l.changes,
+			l.changeBytes>>20,
+			it.Path,
+		)
 	}
 	s.items, s.bytes = append(s.items, it), s.bytes+size
 	if content == nil {
@@ -130,7 +136,11 @@ func (s *Snapshot) add(it *item, size int64, content io.Reader) error {
 }
 
 func (s *Snapshot) find(rel string) *item {
-	if i, ok := slices.BinarySearchFunc(s.items, rel, func(it *item, rel string) int { return strings.Compare(it.Path, rel) }); ok {
+	if i, ok := slices.BinarySearchFunc(
+		s.items,
+		rel,
+		func(it *item, rel string) int { return strings.Compare(it.Path, rel) },
+	); ok {
 		return s.items[i]
 	}
 	return nil

@@ -170,7 +170,10 @@ func (s *Survey) scan(dir string) error {
 		return err
 	}
 	if s.entries += len(entries); s.entries > s.host.limits.entries {
-		return overLimit("it holds more than %d entries; mount a smaller folder, or list large ones under hide or private", s.host.limits.entries)
+		return overLimit(
+			"it holds more than %d entries; mount a smaller folder, or list large ones under hide or private",
+			s.host.limits.entries,
+		)
 	}
 	for name, info := range entries {
 		if err := s.visit(join(dir, name), info); err != nil {
@@ -219,7 +222,10 @@ func (s *Survey) bound(masks int) error {
 	if masks <= s.host.limits.masks {
 		return nil
 	}
-	return overLimit("it needs more than %d masks; hide whole folders, list them under private, or use mode review", s.host.limits.masks)
+	return overLimit(
+		"it needs more than %d masks; hide whole folders, list them under private, or use mode review",
+		s.host.limits.masks,
+	)
 }
 
 // publish turns what was found into Masks.
@@ -258,7 +264,13 @@ func (s *Survey) publish() error {
 	}
 	slices.Sort(m.Pinned)
 	if len(links) > 0 {
-		m.Notices = append(m.Notices, fmt.Sprintf("The host trusts what these symlinks lead to, and in an rw mount they can't be made read-only: %q", links[:min(len(links), maxNotices)]))
+		m.Notices = append(
+			m.Notices,
+			fmt.Sprintf(
+				"The host trusts what these symlinks lead to, and in an rw mount they can't be made read-only: %q",
+				links[:min(len(links), maxNotices)],
+			),
+		)
 	}
 	same := maps.EqualFunc(basis, s.basis, func(a, b fs.FileInfo) bool { return b != nil && os.SameFile(a, b) })
 	if !same || m.Generation == 0 || !slices.Equal(m.HiddenDirs, s.masks.HiddenDirs) {

@@ -36,13 +36,20 @@ func TestSurveyFindsMasks(t *testing.T) {
 	defer listener.Close()
 	m := current(t, survey(t, d, Rules{Private: []string{"deps"}, Show: []string{"daemon"}}))
 	equal(t, lists(m), "[.vscode/sub/.env a/b/.env daemon] [.ssh] [.git/config .git/hooks .vscode] [.git a a/b]")
-	equal(t, m.Notices, `[The host trusts what these symlinks lead to, and in an rw mount they can't be made read-only: [".envrc"]]`)
+	equal(
+		t,
+		m.Notices,
+		`[The host trusts what these symlinks lead to, and in an rw mount they can't be made read-only: [".envrc"]]`,
+	)
 }
 
 func TestForbiddenUnderAnyName(t *testing.T) {
 	d := newTree(t, "user/dotfiles/gb/key=1", "user/.config>dotfiles", "user/token=1", "alias>user")
 	must(t, os.Link(d.at("user/token"), d.at("user/twin")))
-	r := Rules{Show: []string{"*"}, Forbidden: []string{d.at("alias/.config/gb"), d.at("alias/token"), d.at("alias/.config/later")}}
+	r := Rules{
+		Show:      []string{"*"},
+		Forbidden: []string{d.at("alias/.config/gb"), d.at("alias/token"), d.at("alias/.config/later")},
+	}
 	s := survey(t, tree(d.at("alias")), r)
 	d.edit(t, "user/dotfiles/later=1")
 	equal(t, lists(current(t, s)), "[dotfiles/later token twin] [dotfiles/gb] [] [dotfiles]")

@@ -41,7 +41,12 @@ func (c *Copy) recoverApply() error {
 			err = gob.NewDecoder(r).Decode(&p)
 		}
 		if err != nil {
-			return fmt.Errorf("can't read the interrupted apply in %s: %w; check the mount for %s* files, then remove that file", c.path(name), err, tempPrefix)
+			return fmt.Errorf(
+				"can't read the interrupted apply in %s: %w; check the mount for %s* files, then remove that file",
+				c.path(name),
+				err,
+				tempPrefix,
+			)
 		}
 		if err := finish(&p); err != nil {
 			return err
@@ -57,7 +62,11 @@ func (c *Copy) recoverApply() error {
 func (c *Copy) undo(p *plan) error {
 	for _, st := range slices.Backward(p.Steps) {
 		if err := c.undoStep(st); err != nil {
-			return fmt.Errorf("the host is left with part of an apply, as %q can't be put back: %w; correct that, and the next call undoes the rest", st.Path, err)
+			return fmt.Errorf(
+				"the host is left with part of an apply, as %q can't be put back: %w; correct that, and the next call undoes the rest",
+				st.Path,
+				err,
+			)
 		}
 	}
 	return c.end(undoFile)

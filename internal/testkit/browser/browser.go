@@ -24,7 +24,12 @@ type Tab struct {
 // Start starts a browser that ends with the test.
 func Start(t *testing.T) context.Context {
 	path := testkit.Program(t, "chromium")
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(path), chromedp.WindowSize(1280, 800), chromedp.WSURLReadTimeout(3 * time.Minute), chromedp.Flag("no-sandbox", os.Geteuid() == 0)}
+	options := []chromedp.ExecAllocatorOption{
+		chromedp.ExecPath(path),
+		chromedp.WindowSize(1280, 800),
+		chromedp.WSURLReadTimeout(3 * time.Minute),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+	}
 	for _, flag := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
 		"disable-component-update", "disable-sync", "disable-dev-shm-usage", "hide-scrollbars",
@@ -32,7 +37,11 @@ func Start(t *testing.T) context.Context {
 		options = append(options, chromedp.Flag(flag, true))
 	}
 	// Chromium's own services must not look for anything beyond the test's listeners.
-	options = append(options, chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"))
+	options = append(
+		options,
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+	)
 	ctx, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stopAllocator)
 	ctx, stop := chromedp.NewContext(ctx)
@@ -49,7 +58,9 @@ func NewTab(t *testing.T, browser context.Context, url string) *Tab {
 	t.Cleanup(stop)
 	p := &Tab{t, ctx}
 	p.Do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
-	p.Eval(`window.thrown = []; for (const name of ["error", "unhandledrejection"]) addEventListener(name, (e) => thrown.push(String(e.message ?? e.reason)))`)
+	p.Eval(
+		`window.thrown = []; for (const name of ["error", "unhandledrejection"]) addEventListener(name, (e) => thrown.push(String(e.message ?? e.reason)))`,
+	)
 	t.Cleanup(func() {
 		if thrown := p.Eval(`window.thrown?.join()`); thrown != "" {
 			t.Error("the page threw", thrown)

@@ -48,7 +48,10 @@ func (r reader) hazard(node syntax.Node) string {
 			return "a test of a variable by name"
 		}
 	case *syntax.BinaryTest:
-		if slices.Contains([]syntax.BinTestOperator{syntax.TsEql, syntax.TsNeq, syntax.TsLeq, syntax.TsGeq, syntax.TsLss, syntax.TsGtr}, n.Op) &&
+		if slices.Contains(
+			[]syntax.BinTestOperator{syntax.TsEql, syntax.TsNeq, syntax.TsLeq, syntax.TsGeq, syntax.TsLss, syntax.TsGtr},
+			n.Op,
+		) &&
 			(!isNumber(r.text(n.X)) || !isNumber(r.text(n.Y))) {
 			return whyArithmetic
 		}

@@ -130,7 +130,8 @@ func (r reader) line(text string) {
 func ambiguous(text string) bool {
 	continued := strings.Count(text, "\\\n")
 	return strings.ContainsAny(text, "\r\x00") ||
-		continued > 0 && (continued != strings.Count(text, " \\\n") || strings.Contains(text, "<<") || strings.Contains(text, "#"))
+		continued > 0 &&
+			(continued != strings.Count(text, " \\\n") || strings.Contains(text, "<<") || strings.Contains(text, "#"))
 }
 
 func (r reader) text(n syntax.Node) string {
@@ -260,7 +261,14 @@ func (r reader) run(words []word) {
 }
 
 func (r reader) record(name word, args []word) {
-	c := Command{Name: name.text, Args: make([]string, len(args)), Literal: !r.unknownFile, Env: r.env, Reads: r.reads, Writes: r.writes}
+	c := Command{
+		Name:    name.text,
+		Args:    make([]string, len(args)),
+		Literal: !r.unknownFile,
+		Env:     r.env,
+		Reads:   r.reads,
+		Writes:  r.writes,
+	}
 	for i, arg := range args {
 		c.Args[i] = arg.String()
 		c.Literal = c.Literal && arg.known

@@ -30,7 +30,10 @@ var wrappers = map[string]wrapper{
 	"taskset": {flags: "-c --cpu-list", operands: 1},
 	"time":    {flags: "-p -v --verbose", valued: "-f --format"},
 	"timeout": {flags: "-v --verbose --foreground --preserve-status", valued: "-k -s --kill-after --signal", operands: 1},
-	"xargs":   {flags: "-0 -r -t -x --null --no-run-if-empty --verbose", valued: "-I -n -P -d -a -s -E --max-args --max-procs --delimiter --arg-file"},
+	"xargs": {
+		flags:  "-0 -r -t -x --null --no-run-if-empty --verbose",
+		valued: "-I -n -P -d -a -s -E --max-args --max-procs --delimiter --arg-file",
+	},
 }
 
 // opaque commands run, or redefine, commands in ways that are not followed here.

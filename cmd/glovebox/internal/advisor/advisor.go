@@ -47,7 +47,11 @@ func (a *Advisor) scope() *workspace.Scope {
 
 // decode reads a call as the gate does. One that is well formed but beyond the scope still has an input,
 // and refusal says why the gate would not get as far as the policy.
-func (a *Advisor) decode(name string, given map[string]any, scope *workspace.Scope) (in policies.Input, refusal string, err error) {
+func (a *Advisor) decode(
+	name string,
+	given map[string]any,
+	scope *workspace.Scope,
+) (in policies.Input, refusal string, err error) {
 	tool := a.tools.Find(name)
 	if tool == nil {
 		if nearest := yamlfile.Nearest(name, slices.Sorted(maps.Keys(a.tools.Catalog()))); nearest != "" {

@@ -107,8 +107,12 @@ rules:
 		changes = append(changes, fmt.Sprint(e.On, " ", e.Was, ">", e.Now, " ", e.Rule, " ", e.What))
 	}
 	want := []string{
-		"call allow>ask long /workspace/a", "call allow>deny old ", "call deny>allow default rm x",
-		"result allow>deny orders curl a.test", "egress allow>deny sealed a.test:443", "change allow>ask deletions /workspace/app/b",
+		"call allow>ask long /workspace/a",
+		"call allow>deny old ",
+		"call deny>allow default rm x",
+		"result allow>deny orders curl a.test",
+		"egress allow>deny sealed a.test:443",
+		"change allow>ask deletions /workspace/app/b",
 	}
 	if !slices.Equal(changes, want) || got.Same != 3 || got.Unjudged != 3 || got.Skipped != 2 {
 		t.Errorf("%q\n%+v", changes, got)
@@ -118,7 +122,10 @@ rules:
 func TestReplaySaysWhatTheLogLacks(t *testing.T) {
 	a := newAdvisor()
 	p := a.parse(`rules: [{when: usage.calls < 5, effect: allow}, {on: export, when: file.type == "text/csv", effect: deny}]`)
-	if got := must(a.Replay(p, history(`{"type":"export","files":[{"path":"/workspace/a.csv"}]}`))); got.Unjudged != 1 || len(got.Notes) != 1 {
+	if got := must(
+		a.Replay(p, history(`{"type":"export","files":[{"path":"/workspace/a.csv"}]}`)),
+	); got.Unjudged != 1 ||
+		len(got.Notes) != 1 {
 		t.Errorf("%+v", got)
 	}
 	damage := errors.New("damaged")
@@ -168,7 +175,9 @@ func TestSuggestAllowsWhatWasUsedAndNoMore(t *testing.T) {
 }
 
 func TestSuggestSaysWhenAnApprovalIsLost(t *testing.T) {
-	s := must(newAdvisor().Suggest(history(command("git status"), `{"tool":"run_command","args":{"command":"git push"},"approvals":[{"id":"x"}]}`)))
+	s := must(
+		newAdvisor().Suggest(history(command("git status"), `{"tool":"run_command","args":{"command":"git push"},"approvals":[{"id":"x"}]}`)),
+	)
 	if strings.Contains(s.Policy, "ask-run_command") || !strings.Contains(s.Policy, "no longer asks") {
 		t.Error(s.Policy)
 	}
@@ -184,7 +193,8 @@ func TestSuggestWithLittleToGoOn(t *testing.T) {
 	if want := `glovebox token mint --subject 'a'\''b?default: allow' --tool run_code --mount in:ro --mount out:rw`; s.Mint != want {
 		t.Error(s.Mint)
 	}
-	if !a.parse(s.Policy).Withholds(policies.Sandbox{Labels: []string{"sensitive"}}) || !strings.Contains(s.Policy, "not in the log") {
+	if !a.parse(s.Policy).Withholds(policies.Sandbox{Labels: []string{"sensitive"}}) ||
+		!strings.Contains(s.Policy, "not in the log") {
 		t.Error(s.Policy)
 	}
 	for i := range 300 {

@@ -41,5 +41,8 @@ func (f commandFinder) keepNames(line string, words []string) []string {
 }
 
 func (f commandFinder) holds(condition, line string, names []string) bool {
-	return f.conditions.Check(condition, &policies.Input{Tool: "run_command", Shell: &line, Args: map[string]any{"names": names}}) == nil
+	return f.conditions.Check(
+		condition,
+		&policies.Input{Tool: "run_command", Shell: &line, Args: map[string]any{"names": names}},
+	) == nil
 }

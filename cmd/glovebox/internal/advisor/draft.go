@@ -68,8 +68,11 @@ func (s *suggester) write() string {
 			break
 		}
 	}
-	if shell := s.needs[policies.Allow]["run_command"]; shell != nil && shell.open == "" && s.needs[policies.Ask]["run_command"] == nil {
-		tests.WriteString("  - {name: a command that was not used, tool: run_command, args: {command: some-other-program}, expect: deny}\n")
+	if shell := s.needs[policies.Allow]["run_command"]; shell != nil && shell.open == "" &&
+		s.needs[policies.Ask]["run_command"] == nil {
+		tests.WriteString(
+			"  - {name: a command that was not used, tool: run_command, args: {command: some-other-program}, expect: deny}\n",
+		)
 	}
 	return file.String() + "tests:\n" + tests.String() + fileTests
 }

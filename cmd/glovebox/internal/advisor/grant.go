@@ -41,7 +41,16 @@ var pathOnly = map[string]bool{
 	"write_file": true, "edit_file": true, "upload_file": true,
 }
 
-var mountless = []string{"fetch_url", "request_access", "sandbox_info", "reset_sandbox", "read_job", "stop_job", "checkpoint", "restore"}
+var mountless = []string{
+	"fetch_url",
+	"request_access",
+	"sandbox_info",
+	"reset_sandbox",
+	"read_job",
+	"stop_job",
+	"checkpoint",
+	"restore",
+}
 
 // call notes a call that went ahead. args is nil when they were masked.
 func (u *used) call(in policies.Input) {
@@ -122,13 +131,22 @@ func (u *used) event(r *audit.Record, held []policies.Mount) {
 
 func (u *used) host(address string) {
 	// A wildcard in a record would turn one host into many.
-	if pattern, err := hostname.ParsePattern(strings.TrimSuffix(strings.TrimSuffix(address, ":443"), ":80")); err == nil && !strings.Contains(address, "*") {
+	if pattern, err := hostname.ParsePattern(
+		strings.TrimSuffix(strings.TrimSuffix(address, ":443"), ":80"),
+	); err == nil &&
+		!strings.Contains(address, "*") {
 		u.hosts[pattern.String()] = true
 	}
 }
 
 func (u *used) grant() capabilities.Grant {
-	return capabilities.Grant{Tools: u.tools.sorted(), Mounts: u.mounts, Hosts: u.hosts.sorted(), Secrets: u.secrets.sorted(), Askable: u.askable.sorted()}
+	return capabilities.Grant{
+		Tools:   u.tools.sorted(),
+		Mounts:  u.mounts,
+		Hosts:   u.hosts.sorted(),
+		Secrets: u.secrets.sorted(),
+		Askable: u.askable.sorted(),
+	}
 }
 
 // mintLine is the command that gives the grant.

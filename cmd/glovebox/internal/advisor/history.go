@@ -46,7 +46,19 @@ func walk(records Records, each func(r, decision *audit.Record)) error {
 }
 
 // otherRefusers are what a record has for its rule when it was not the policy that refused.
-var otherRefusers = []string{"", "token", "decode", "route", "workspace", "conditions", "grant", "approval", "admission", "budget", "proxy"}
+var otherRefusers = []string{
+	"",
+	"token",
+	"decode",
+	"route",
+	"workspace",
+	"conditions",
+	"grant",
+	"approval",
+	"admission",
+	"budget",
+	"proxy",
+}
 
 // withheld reports whether a record has a hash in place of a host or path.
 func withheld(text string) bool { return strings.HasPrefix(text, "sha256:") }
@@ -67,8 +79,12 @@ func verdict(r *audit.Record) policies.Effect {
 var errMasked = errors.New("its arguments were masked, cut or recorded only as a hash")
 
 var goTypes = map[policies.Type]reflect.Type{
-	policies.String: reflect.TypeFor[string](), policies.Int: reflect.TypeFor[int64](), policies.Number: reflect.TypeFor[float64](),
-	policies.Bool: reflect.TypeFor[bool](), policies.StringList: reflect.TypeFor[[]string](), policies.StringMap: reflect.TypeFor[map[string]string](),
+	policies.String:     reflect.TypeFor[string](),
+	policies.Int:        reflect.TypeFor[int64](),
+	policies.Number:     reflect.TypeFor[float64](),
+	policies.Bool:       reflect.TypeFor[bool](),
+	policies.StringList: reflect.TypeFor[[]string](),
+	policies.StringMap:  reflect.TypeFor[map[string]string](),
 }
 
 // recordedCall gives a decision's arguments their types back. They are canonical already, and decoding them
@@ -116,6 +132,12 @@ func (a *Advisor) withSandbox(in *policies.Input, r, decision *audit.Record) {
 	labels := slices.Concat(called.Labels, here.Labels)
 	slices.Sort(labels)
 	in.Sandbox = policies.Sandbox{
-		Name: cmp.Or(here.Name, called.Name), Backend: cmp.Or(here.Backend, called.Backend), Labels: slices.Compact(labels), Mounts: a.mounts(modes),
+		Name: cmp.Or(
+			here.Name,
+			called.Name,
+		),
+		Backend: cmp.Or(here.Backend, called.Backend),
+		Labels:  slices.Compact(labels),
+		Mounts:  a.mounts(modes),
 	}
 }

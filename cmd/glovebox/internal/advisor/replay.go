@@ -82,13 +82,36 @@ func (x *replayer) replay(r, decision *audit.Record) {
 		if e == nil || r.Effect == "" { // a connection's end is no decision
 			return
 		}
-		inputs = append(inputs, policies.Input{Egress: &policies.Egress{Host: e.Host, Port: int64(e.Port), Method: e.Method, Path: e.Path, Visible: e.Method != ""}})
+		inputs = append(
+			inputs,
+			policies.Input{
+				Egress: &policies.Egress{
+					Host:    e.Host,
+					Port:    int64(e.Port),
+					Method:  e.Method,
+					Path:    e.Path,
+					Visible: e.Method != "",
+				},
+			},
+		)
 		if withheld(e.Host) || sanitize.HasMask(e.Path) {
 			entry.Why = "its destination was masked or recorded only as a hash"
 		}
 	case "change", "export":
 		for _, f := range r.Files {
-			inputs = append(inputs, policies.Input{File: &policies.File{Path: f.Path, Mount: f.Mount, Kind: f.Kind, Size: f.Size, Protected: f.Protected, Flags: f.Flags}})
+			inputs = append(
+				inputs,
+				policies.Input{
+					File: &policies.File{
+						Path:      f.Path,
+						Mount:     f.Mount,
+						Kind:      f.Kind,
+						Size:      f.Size,
+						Protected: f.Protected,
+						Flags:     f.Flags,
+					},
+				},
+			)
 			if withheld(f.Path) || sanitize.HasMask(f.Path) {
 				entry.Why = "a path was masked or recorded only as a hash"
 			}

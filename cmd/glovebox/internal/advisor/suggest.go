@@ -55,12 +55,19 @@ type suggester struct {
 // Suggest drafts a grant and a policy from the calls that went ahead. What needed approval still asks,
 // unless the rule for the allowed calls covers it.
 func (a *Advisor) Suggest(records Records) (*Suggestion, error) {
-	s := &suggester{Advisor: a, used: newUsed(), finder: newCommandFinder(), needs: map[policies.Effect]map[string]*need{policies.Allow: {}, policies.Ask: {}}}
+	s := &suggester{
+		Advisor: a,
+		used:    newUsed(),
+		finder:  newCommandFinder(),
+		needs:   map[policies.Effect]map[string]*need{policies.Allow: {}, policies.Ask: {}},
+	}
 	if err := walk(records, s.note); err != nil {
 		return nil, err
 	}
 	if s.calls == 0 {
-		return nil, errors.New("no recorded call went ahead, so there is nothing to learn from; run the agent first, or choose a longer period")
+		return nil, errors.New(
+			"no recorded call went ahead, so there is nothing to learn from; run the agent first, or choose a longer period",
+		)
 	}
 	text := s.write()
 	if _, err := policies.Parse("the suggestion", []byte(text), a.tools.Catalog()); err != nil {
@@ -173,12 +180,14 @@ func (s *suggester) example(tool *tools.Tool, in policies.Input, n *need) (map[s
 	for _, p := range tool.Params {
 		value := reflect.ValueOf(args[p.Name])
 		empty := value.IsZero() || (value.Kind() == reflect.Slice || value.Kind() == reflect.Map) && value.Len() == 0
-		if !p.Required && (empty || p.Name == "sandbox" || p.Name == "timeout_seconds" || reflect.DeepEqual(args[p.Name], p.Default)) {
+		if !p.Required &&
+			(empty || p.Name == "sandbox" || p.Name == "timeout_seconds" || reflect.DeepEqual(args[p.Name], p.Default)) {
 			delete(args, p.Name)
 		}
 	}
 	text := flow(args)
-	if len(text) > longestExample || strings.ContainsFunc(text, func(r rune) bool { return r > '~' }) || strings.Contains(text, `\u`) ||
+	if len(text) > longestExample || strings.ContainsFunc(text, func(r rune) bool { return r > '~' }) ||
+		strings.Contains(text, `\u`) ||
 		slices.ContainsFunc(n.examples, func(other map[string]any) bool { return flow(other) == text }) {
 		return nil, false
 	}

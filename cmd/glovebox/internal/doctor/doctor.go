@@ -40,7 +40,13 @@ uid=$(id -u) || fail "the image lacks id, which the probe needs"
 echo ok`
 
 // Examine starts a sandbox and runs the probe in it. Its folder, if it needs one, is made in spares.
-func Examine(ctx context.Context, name string, c *config.Config, spares string, open func(context.Context) (sandbox.Backend, error)) Finding {
+func Examine(
+	ctx context.Context,
+	name string,
+	c *config.Config,
+	spares string,
+	open func(context.Context) (sandbox.Backend, error),
+) Finding {
 	finding := Finding{Backend: name}
 	if err := finding.examine(ctx, c, spares, open); err != nil {
 		finding.Problem = err.Error()
@@ -48,14 +54,29 @@ func Examine(ctx context.Context, name string, c *config.Config, spares string, 
 	return finding
 }
 
-func (f *Finding) examine(ctx context.Context, c *config.Config, spares string, open func(context.Context) (sandbox.Backend, error)) error {
+func (f *Finding) examine(
+	ctx context.Context,
+	c *config.Config,
+	spares string,
+	open func(context.Context) (sandbox.Backend, error),
+) error {
 	backend, err := open(ctx)
 	if err != nil {
 		return err
 	}
 	l := c.Sandbox.Limits
-	spec := sandbox.Spec{Cold: true, OnDisk: c.Storage.Keep > 0, Guardian: wire.Guardian{Trace: c.Guardian.Trace, Decoys: c.Guardian.Decoys},
-		Limits: sandbox.Limits{Memory: int64(l.Memory), Disk: int64(l.Disk), Processes: l.Processes, OpenFiles: l.OpenFiles, CPUs: l.CPUs}}
+	spec := sandbox.Spec{
+		Cold:     true,
+		OnDisk:   c.Storage.Keep > 0,
+		Guardian: wire.Guardian{Trace: c.Guardian.Trace, Decoys: c.Guardian.Decoys},
+		Limits: sandbox.Limits{
+			Memory:    int64(l.Memory),
+			Disk:      int64(l.Disk),
+			Processes: l.Processes,
+			OpenFiles: l.OpenFiles,
+			CPUs:      l.CPUs,
+		},
+	}
 	began := time.Now()
 	pool := sandbox.NewPool(backend, 0, c.Sandbox.Require, spares)
 	defer pool.Close()
@@ -65,7 +86,22 @@ func (f *Finding) examine(ctx context.Context, c *config.Config, spares string, 
 	}
 	defer box.Close("the probe is done")
 	f.StartMS, f.Languages, f.Protections = time.Since(began).Milliseconds(), box.Languages, box.Protections
-	reply, err := box.Do(ctx, wire.Request{Op: wire.OpStart, Run: &wire.Run{Job: "probe", Shell: probe, Dir: wire.Workspace, Timeout: time.Minute, Wait: time.Minute, Output: 1 << 10}}, nil, nil)
+	reply, err := box.Do(
+		ctx,
+		wire.Request{
+			Op: wire.OpStart,
+			Run: &wire.Run{
+				Job:     "probe",
+				Shell:   probe,
+				Dir:     wire.Workspace,
+				Timeout: time.Minute,
+				Wait:    time.Minute,
+				Output:  1 << 10,
+			},
+		},
+		nil,
+		nil,
+	)
 	if err != nil || reply.Job == nil {
 		return errors.Join(errors.New("the probe did not run"), err)
 	}
@@ -114,6 +150,9 @@ func appArmorFix(problem string) string {
 	if err != nil || !strings.Contains(problem, "AppArmor limits user namespaces") {
 		return ""
 	}
-	return fmt.Sprintf("To let Glovebox alone make user namespaces, save this as /etc/apparmor.d/glovebox and run `sudo systemctl reload apparmor`:\n\n"+
-		"  abi <abi/4.0>,\n  profile glovebox %q flags=(unconfined) {\n    userns,\n  }\n\n", program)
+	return fmt.Sprintf(
+		"To let Glovebox alone make user namespaces, save this as /etc/apparmor.d/glovebox and run `sudo systemctl reload apparmor`:\n\n"+
+			"  abi <abi/4.0>,\n  profile glovebox %q flags=(unconfined) {\n    userns,\n  }\n\n",
+		program,
+	)
 }

@@ -100,7 +100,12 @@ func (c client) edit(change func(string) (string, error)) (Outcome, error) {
 	before, marked := strings.CutPrefix(f.text, bom)
 	after, err := change(before)
 	if err != nil {
-		return outcome, fmt.Errorf("%s was left alone: %w; correct it, or edit it by hand with the help of `glovebox install %s --print`", path, err, c.name)
+		return outcome, fmt.Errorf(
+			"%s was left alone: %w; correct it, or edit it by hand with the help of `glovebox install %s --print`",
+			path,
+			err,
+			c.name,
+		)
 	}
 	if after == before {
 		return outcome, nil

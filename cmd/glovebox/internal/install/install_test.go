@@ -54,7 +54,11 @@ func holds(t *testing.T, path, want string) {
 }
 
 func TestEveryClientFromNothing(t *testing.T) {
-	e := Entry{Command: `C:\Program Files\größe "x"\glovebox.exe`, Args: []string{"serve", "<a&b>\n"}, Env: map[string]string{"A.B": "1"}}
+	e := Entry{
+		Command: `C:\Program Files\größe "x"\glovebox.exe`,
+		Args:    []string{"serve", "<a&b>\n"},
+		Env:     map[string]string{"A.B": "1"},
+	}
 	for _, c := range clients {
 		path := settings(t, c.name, "")
 		if o := must(Remove(c.name)); o.Changed {
@@ -66,7 +70,8 @@ func TestEveryClientFromNothing(t *testing.T) {
 		snippet := must(Snippet(c.name, e))
 		holds(t, path, snippet)
 		got := must(c.format.decode(snippet))[c.servers].(tree)["glovebox"].(tree)
-		if got["command"] != e.Command || got["args"].([]any)[1] != e.Args[1] || got["env"].(tree)["A.B"] != "1" || c.typed != (got["type"] == "stdio") {
+		if got["command"] != e.Command || got["args"].([]any)[1] != e.Args[1] || got["env"].(tree)["A.B"] != "1" ||
+			c.typed != (got["type"] == "stdio") {
 			t.Errorf("%s: %v", c.name, got)
 		}
 		if o := must(Add(c.name, e)); o.Changed || o.Backup != "" {
@@ -166,7 +171,8 @@ func TestAFileThatCannotBeParsedIsLeftAlone(t *testing.T) {
 		_, addErr := Add(c.client, entry)
 		_, removeErr := Remove(c.client)
 		for _, err := range []error{addErr, removeErr} {
-			if err == nil || !strings.Contains(err.Error(), c.cause) || !strings.Contains(err.Error(), path) || strings.Contains(err.Error(), "hunter2") {
+			if err == nil || !strings.Contains(err.Error(), c.cause) || !strings.Contains(err.Error(), path) ||
+				strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("%q: %v", c.text, err)
 			}
 		}
@@ -217,7 +223,12 @@ func TestPaths(t *testing.T) {
 	env := map[string]string{}
 	check := func(goos, client, want string) {
 		t.Helper()
-		if got := must(lookup(client)).path(machine{goos, home, func(k string) string { return env[k] }}); got != filepath.Join(home, want) {
+		if got := must(
+			lookup(client),
+		).path(machine{goos, home, func(k string) string { return env[k] }}); got != filepath.Join(
+			home,
+			want,
+		) {
 			t.Errorf("%s on %s: %s, want %s", client, goos, got, want)
 		}
 	}
@@ -265,7 +276,8 @@ func FuzzEdit(f *testing.F) {
 			if err == nil {
 				_, err = c.remove(added)
 			}
-			if err != nil && d.servers[serverName] == nil && !strings.Contains(err.Error(), "twice") && !strings.Contains(text, "nan") {
+			if err != nil && d.servers[serverName] == nil && !strings.Contains(err.Error(), "twice") &&
+				!strings.Contains(text, "nan") {
 				t.Errorf("%s: %q: %v", name, text, err)
 			}
 		}

@@ -100,7 +100,11 @@ func (jsonFormat) set(text string, path []string, value any) (string, error) {
 	}
 	if p.index >= 0 {
 		old := p.members[p.index]
-		return text[:old.Value.StartOffset] + renderJSON(value, newline+indentAt(text, old.Name.StartOffset), step) + text[old.Value.EndOffset:], nil
+		return text[:old.Value.StartOffset] + renderJSON(
+			value,
+			newline+indentAt(text, old.Name.StartOffset),
+			step,
+		) + text[old.Value.EndOffset:], nil
 	}
 
 	// The new member goes last, after any comments.

@@ -84,7 +84,8 @@ func TestHosts(t *testing.T) {
 func TestAMalformedURLIsNotEchoed(t *testing.T) {
 	for _, link := range []string{"https://me:hunter2/x@a.test", "https://hunter2/x@a.test", "https://hunter2:12/x@a.test", "https://me:hunter2@*.test", "https://hunter2@"} {
 		got, err := hosts(t, nil, map[string]string{"PIP_INDEX_URL": link})
-		if got != nil || err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "$PIP_INDEX_URL") {
+		if got != nil || err == nil || strings.Contains(err.Error(), "hunter2") ||
+			!strings.Contains(err.Error(), "$PIP_INDEX_URL") {
 			t.Errorf("%s: %v, %v", link, got, err)
 		}
 	}

@@ -44,7 +44,11 @@ func Allow(path string, hosts []string) (added []string, err error) {
 			return added, replace(path, edited)
 		}
 	}
-	return nil, fmt.Errorf("%s is laid out in a way that can't be edited safely; add to network.allow yourself: %s", path, strings.Join(added, ", "))
+	return nil, fmt.Errorf(
+		"%s is laid out in a way that can't be edited safely; add to network.allow yourself: %s",
+		path,
+		strings.Join(added, ", "),
+	)
 }
 
 // edits gives the text with the hosts added, once for each way in which the list may have been written.
