@@ -67,7 +67,8 @@ func TestFormatIsAsDocumented(t *testing.T) {
 			if err := json.Unmarshal(must(base64.RawURLEncoding.DecodeString(parts[1])), &s); err != nil {
 				t.Fatal(err)
 			}
-			if parts[0] != "gba1" || !ed25519.Verify(public, []byte(parts[0]+"."+parts[1]), must(base64.RawURLEncoding.DecodeString(parts[2]))) ||
+			if parts[0] != "gba1" ||
+				!ed25519.Verify(public, []byte(parts[0]+"."+parts[1]), must(base64.RawURLEncoding.DecodeString(parts[2]))) ||
 				s["kid"] != base64.RawURLEncoding.EncodeToString(kid[:])[:16] ||
 				s["hash"] != prev ||
 				s["seq"] != float64(i) ||

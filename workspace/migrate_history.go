@@ -135,7 +135,8 @@ func (h *history) addDecision(r *audit.Record) {
 }
 
 func looksSelfSigned(r *audit.Record, a *capabilities.Authority) bool {
-	return a != nil && a.Subject == localSubject && len(r.Caller.Links) == 1 && (r.Transport == "stdio" || r.Transport == "cli") &&
+	return a != nil && a.Subject == localSubject && len(r.Caller.Links) == 1 &&
+		(r.Transport == "stdio" || r.Transport == "cli") &&
 		slices.Equal(a.Grant.Tools, []string{"*"}) &&
 		len(a.Conditions) == 0 &&
 		a.Grant.Limits == capabilities.Limits{} &&

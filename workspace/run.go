@@ -99,15 +99,14 @@ func (c *Call) checkAfter(job *wire.Job, overrunsBefore int64) error {
 
 // retire ends a fresh sandbox, once what it wrote in review mounts is safe.
 func (s *liveSandbox) retire() {
-	const reason = "it was fresh"
 	if len(s.plan.spec.Mounts) == 0 {
-		s.end(reason)
+		s.end(wasFresh)
 		return
 	}
 	s.workspace.turn.Lock()
 	defer s.workspace.turn.Unlock()
 	s.reportAppeared()
-	s.stop(reason)
+	s.stop(wasFresh)
 }
 
 // cancel stops a job, which the guest may not have heard of yet.

@@ -43,6 +43,9 @@ const (
 	answerWithin = 30 * time.Second
 	// transferWithin is the same for a request that carries files.
 	transferWithin = 30 * time.Minute
+	// replyFirst lets a fresh call's reply go out before the end of its sandbox competes for the CPU.
+	replyFirst = 3 * time.Millisecond
+	wasFresh   = "it was fresh"
 )
 
 // afterAwake calls late once d has passed, unless stop comes first. The last seconds are counted one by one, so
@@ -224,7 +227,12 @@ func (s *liveSandbox) end(reason string) {
 		}
 		m.unreserve(w.tenant)
 		s.session.Cut()
-		m.workers.Go(func() { s.box.Close(reason) })
+		m.workers.Go(func() {
+			if reason == wasFresh && !s.jobs.lingering() {
+				time.Sleep(replyFirst)
+			}
+			s.box.Close(reason)
+		})
 	})
 }
 

@@ -45,9 +45,10 @@ func (j *joiner) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		j.unread = headerSize
-		if header[1] == typePing {
+		switch header[1] {
+		case typePing:
 			return 0, ErrProtocol
-		} else if header[1] == typeData {
+		case typeData:
 			j.unread += int64(binary.BigEndian.Uint32(header[8:]))
 		}
 	}
