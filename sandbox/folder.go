@@ -29,7 +29,7 @@ func (s Spec) OwnFolders() []Mount {
 
 // Owner is the user whom a sandbox's files on the host must belong to, or -1 for the server's own.
 func Owner() int {
-	if idmap.Needed() {
+	if idmap.CanGive() {
 		return idmap.Nobody
 	}
 	return -1

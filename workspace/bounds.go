@@ -56,6 +56,13 @@ func overrun(base, now usage, b bounds) (limit string, excess int64) {
 	return limit, excess
 }
 
+// rebased is what a workspace took before any job's growth, when the server has written there too. That growth is no
+// more than the disk has lost, nor than the workspace has gained beyond what a sandbox's start writes.
+func rebased(before, now, fallen int64) int64 {
+	const forAStart = 512 << 10
+	return max(0, now-fallen, min(now, before+forAStart))
+}
+
 // farPast reports whether an overrun is too large for the job's files to be left whole.
 func farPast(limit string, now usage, b bounds, quota int64) bool {
 	switch limit {

@@ -101,6 +101,13 @@ func (s *liveSandbox) checkDisk(callTook time.Duration) (limit string) {
 		return s.measure()
 	}
 	d.answered = d.fallen
+	w := s.workspace
+	w.mu.Lock()
+	alone := w.calls+w.jobs == 1
+	w.mu.Unlock()
+	if alone && !s.jobs.lingering() {
+		d.quiet = time.Now()
+	}
 	return ""
 }
 
@@ -145,8 +152,7 @@ func (s *liveSandbox) measure() string {
 		b = s.look()
 	}
 	if stale {
-		// Only what the disk has lost can be a job's growth.
-		d.base = usage{max(0, d.now.own-fallen), max(0, d.now.total-fallen)}
+		d.base = usage{rebased(d.base.own, d.now.own, fallen), rebased(d.base.total, d.now.total, fallen)}
 		d.answered = 0
 	}
 	limit, _ := overrun(d.acknowledged(), d.now, b)
@@ -197,11 +203,18 @@ func (s *liveSandbox) afterRestore(restored int64) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if size, _ := s.walk(); d.now.total <= d.base.total+restored+mostSlack {
-		d.accept(size, d.now)
-	} else {
+	size, _ := s.walk()
+	before := d.acknowledged()
+	limit, _ := overrun(before, d.now, s.look())
+	if limit != "" && d.now.total > before.total+restored+tolerance {
 		d.measureAgain()
+		return
 	}
+	// A job may have had a part in it, so growth past a bound ends the processes. Nothing is cut.
+	if limit != "" {
+		s.workspace.overran(limit)
+	}
+	d.accept(size, d.now)
 }
 
 // excess is what must be cut from the files of a job that was stopped far past a bound. The meter's lock is held.
@@ -219,6 +232,8 @@ func (s *liveSandbox) excess(freeBefore int64) (bytes int64, limit string) {
 
 // trim reports false if it has to wait. The meter's lock is held.
 func (s *liveSandbox) trim(size storage.Size, excess int64, ownOnly bool) bool {
+	// Files are stamped by a coarse clock.
+	const clockTick = 10 * time.Millisecond
 	w, d := s.workspace, &s.workspace.disk
 	// While the turn is taken, the server itself may be writing there.
 	for began := time.Now(); !w.turn.TryLock(); time.Sleep(10 * time.Millisecond) {
@@ -228,7 +243,7 @@ func (s *liveSandbox) trim(size storage.Size, excess int64, ownOnly bool) bool {
 	}
 	defer w.turn.Unlock()
 	trimmed, err := w.folder.Trim(size, storage.Excess{
-		Bytes: excess, OwnOnly: ownOnly, Before: d.size, Floor: w.shortest,
+		Bytes: excess, OwnOnly: ownOnly, Before: d.size, Since: d.quiet.Add(-clockTick), Floor: w.shortest,
 	})
 	w.manager.failed("freeing the disk", err)
 	if len(trimmed) > 0 {
@@ -238,16 +253,16 @@ func (s *liveSandbox) trim(size storage.Size, excess int64, ownOnly bool) bool {
 }
 
 // shortest is the length that a file may have had before any job wrote to it. The turn and the meter's lock are held.
-func (w *Workspace) shortest(file string) int64 {
+func (w *Workspace) shortest(file string) (length int64) {
+	if !w.disk.walked {
+		length = w.disk.base.total
+	}
 	for _, copied := range w.files.copies {
 		if name, inside := paths.Cut(filepath.ToSlash(file), filepath.ToSlash(copied.Work())); inside {
-			return copied.HostSize(name)
+			return max(length, copied.HostSize(name))
 		}
 	}
-	if w.disk.walked {
-		return 0
-	}
-	return w.disk.base.total
+	return length
 }
 
 // overran kills the workspace's processes for a limit on what it stores.
@@ -255,6 +270,7 @@ func (w *Workspace) overran(limit string) {
 	w.disk.lastLimit.Store(&limit)
 	w.disk.overruns.Add(1)
 	w.broadcast(killRequest(stopOverrun, limit))
+	w.disk.overruns.Add(1) // for a job that began during the kill
 	w.mu.Lock()
 	disk := int64(w.last.Scope.Limits.Disk)
 	w.mu.Unlock()

@@ -119,6 +119,7 @@ func (w *Workspace) release(reviews []view.Pending) error {
 	lastUsed, withheld := w.lastUsed, w.last.Withheld
 	w.mu.Unlock()
 	err := w.folder.Release(reviews, func(r *storage.Record) {
+		r.Contents.Bytes = w.disk.total.Load()
 		if !withheld && !w.files.saved.at.IsZero() {
 			r.LastUsed = lastUsed
 			if m.keepsFiles() {
@@ -197,14 +198,8 @@ func (c *Call) Review(ctx context.Context, name string, work func(*view.Copy) er
 	w := c.workspace
 	w.turn.Lock()
 	defer w.turn.Unlock()
-	if w.folder.Unfinished() != nil {
-		s, err := c.readySandbox(ctx)
-		if err != nil {
-			return c.explain(err)
-		}
-		if err := c.finishRestore(ctx, s); err != nil {
-			return err
-		}
+	if err := c.finishAnyRestore(ctx); err != nil {
+		return err
 	}
 	copied, err := c.copyOf(c.Scope.Mounts[name])
 	if err != nil {

@@ -3,7 +3,7 @@
 // A Workspace is what an agent has made under one name. A sandbox is processes, and may end at any time. A Call is
 // one call's use of a workspace, and every job stays tied to the call that started it.
 //
-//	caller.go, open.go, others.go         whose workspace it is, and which others a caller may see
+//	caller.go, choose.go, others.go       whose workspace it is, and which others a caller may see
 //	lifetime.go, supervise.go, tokens.go  when its code runs, is frozen or is killed
 //	start.go, sandbox.go, plan.go         getting it a sandbox
 //	run.go, jobs.go                       jobs, and whom their doings are put to
@@ -67,6 +67,7 @@ type Manager struct {
 
 	mu        sync.Mutex
 	open      map[key]*Workspace
+	aliases   map[key]*Workspace // one that is open by its name is also found by its id, and the reverse
 	tenants   map[string]*tenant
 	sandboxes int
 	untold    map[key]untold
@@ -84,7 +85,8 @@ const serverStopped = "the server stopped"
 func New(options Options) *Manager {
 	m := &Manager{
 		Options: options, home: storage.Home(options.Config.Home), started: make(chan struct{}, 1),
-		open: map[key]*Workspace{}, tenants: map[string]*tenant{}, untold: map[key]untold{},
+		open: map[key]*Workspace{}, aliases: map[key]*Workspace{},
+		tenants: map[string]*tenant{}, untold: map[key]untold{},
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.workers.Go(m.publish)

@@ -27,6 +27,7 @@ type meter struct {
 	now, base  usage // as last measured, and when it was last found in order or stopped
 	walked     bool  // size is a measurement, and not the record's word
 	measured   time.Time
+	quiet      time.Time     // of the last reply with no other call or job under way
 	space      storage.Space // as last read
 	fallen     int64         // by how much that has fallen since the measurement, in all
 	answered   int64         // how much of that came before the last reply, and may be what the reply acknowledged
@@ -36,7 +37,7 @@ type meter struct {
 func (d *meter) begin(r storage.Record, empty bool) {
 	d.total.Store(r.Contents.Bytes)
 	d.now = usage{r.Contents.Bytes, r.Contents.Bytes}
-	d.base, d.walked = d.now, empty
+	d.base, d.walked, d.quiet = d.now, empty, time.Now()
 	if !empty {
 		d.took.Store(int64(time.Hour))
 		// The record's size lacks what a sandbox's start writes, and after a crash may lack much more.

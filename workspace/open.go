@@ -1,49 +1,53 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/glovebox-mcp/glovebox/capabilities"
-	"github.com/glovebox-mcp/glovebox/workspace/storage"
 )
 
-// openAs is the answer for a workspace that this server has open already, by its name or by its id.
-type openAs struct{ key }
-
-func (o openAs) Error() string { return "it is open as " + o.name }
+// errAliased is the answer for a workspace that this server has open already, by its name or by its id. The key that
+// was asked for now leads to it.
+var errAliased = errors.New("the workspace is open under another key")
 
 // Open finds the caller's workspace of that name or id, and holds it for a call until Close. It stores nothing and
 // starts nothing.
 func (m *Manager) Open(ctx context.Context, caller Caller, name string, scope *Scope) (*Call, error) {
-	k := key{caller.Owner(), name}
 	for {
-		w, isNew, err := m.find(k, caller.tenant())
+		w, isNew, err := m.find(key{caller.Owner(), name}, caller.tenant())
 		if err != nil {
 			return nil, err
 		}
+		call := &Call{Caller: caller, Scope: scope, Name: name, workspace: w}
 		if isNew {
-			err := w.choose(ctx, caller)
-			if other, found := errors.AsType[openAs](err); found {
-				k = other.key
-				continue
-			} else if err != nil {
+			if err := w.choose(ctx, caller); err == nil {
+				return call, nil
+			} else if !errors.Is(err, errAliased) {
 				return nil, err
 			}
+			continue
 		}
 		select {
 		case <-w.chosen:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if isNew || w.hold() {
-			return &Call{Caller: caller, Scope: scope, Name: name, workspace: w}, nil
+		if w.hold() {
+			return call, nil
 		}
 		<-w.closed
+	}
+}
+
+// alias has a key lead to an open workspace for as long as that stays open.
+func (m *Manager) alias(k key, w *Workspace) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.open[w.key] == w {
+		m.aliases[k], w.alias = w, k
 	}
 }
 
@@ -51,7 +55,7 @@ func (m *Manager) Open(ctx context.Context, caller Caller, name string, scope *S
 func (m *Manager) find(k key, tenantID string) (w *Workspace, isNew bool, err error) {
 	for {
 		m.mu.Lock()
-		if w = m.open[k]; w != nil || m.ctx.Err() != nil {
+		if w = cmp.Or(m.aliases[k], m.open[k]); w != nil || m.ctx.Err() != nil {
 			m.mu.Unlock()
 			return w, false, context.Cause(m.ctx)
 		}
@@ -100,124 +104,15 @@ func (m *Manager) closeOneIdle(t *tenant) bool {
 	})
 }
 
-// choose gives the workspace its folder: the best stored one that is free, or a new one.
-func (w *Workspace) choose(ctx context.Context, caller Caller) error {
-	m, t := w.manager, w.tenant
-	t.choosing.Lock()
-	defer t.choosing.Unlock()
-	defer close(w.chosen)
-	folder, err := w.claim(ctx, caller)
-	if err != nil {
-		w.mu.Lock()
-		w.state = closed
-		w.mu.Unlock()
-		m.forget(w)
-		return err
-	}
-	r := folder.Record()
-	w.folder = folder
-	w.addLabels(r.Labels)
-	w.disk.begin(r, !folder.OnDisk())
-	t.closed.Add(-r.Contents.Bytes)
-	w.countCheckpoints(ctx, caller)
-	m.mu.Lock()
-	t.open[w] = true
-	m.mu.Unlock()
-	return nil
-}
-
-func (w *Workspace) claim(ctx context.Context, caller Caller) (*storage.Folder, error) {
-	m := w.manager
-	records, err := m.records(w.tenant)
-	if err != nil {
-		return nil, err
-	}
-	wanted := storage.Wanted{Owners: caller.owners(), Name: w.key.name}
-	if caller.SelfSigned {
-		wanted.Writable = m.offeredFolders()
-	}
-	candidates, fresh := wanted.Candidates(records), storage.Record{Name: w.key.name}
-	byID := slices.IndexFunc(
-		records,
-		func(r storage.Record) bool { return r.ID == w.key.name && caller.sees(r, m.offeredFolders()) },
-	)
-	if byID >= 0 {
-		if candidates = records[byID : byID+1]; !slices.Contains(wanted.Owners, candidates[0].Owner) {
-			return nil, &Refusal{
-				fmt.Sprintf(
-					"that workspace is another token's or client's, so you can't work in it; restore with workspace %q copies from it",
-					w.key.name,
-				),
-			}
-		}
-	}
-	// A guest that is taken over brings its files, and must not put them over another workspace's.
-	if left := m.leases.inherited(w.key); left != nil && left.Handle != "" {
-		candidates = slices.DeleteFunc(candidates, func(r storage.Record) bool { return r.ID != left.Workspace })
-		if !slices.ContainsFunc(records, func(r storage.Record) bool { return r.ID == left.Workspace }) {
-			fresh.ID = left.Workspace
-		}
-	}
-	for _, r := range candidates {
-		for _, other := range m.openOf(w.tenant) {
-			if other.id() == r.ID && other.key.owner == w.key.owner {
-				return nil, openAs{other.key}
-			}
-		}
-		folder, err := m.home.Claim(ctx, r, m.Server)
-		if errors.Is(err, storage.ErrInUse) && byID >= 0 {
-			return nil, &Refusal{
-				fmt.Sprintf("another server is using that workspace; restore with workspace %q copies from it", r.ID),
-			}
-		} else if errors.Is(err, storage.ErrInUse) {
-			w.tell(
-				fmt.Sprintf(
-					"another server is using your workspace %s of this name, so you have a different one; restore with workspace %q copies its files and changes in",
-					r.ID,
-					r.ID,
-				),
-			)
-			continue
-		} else if errors.Is(err, storage.ErrGone) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("opening the workspace %s: %w", r.ID, err)
-		}
-		kept := false
-		reset, err := folder.FinishReset()
-		if err == nil {
-			kept, err = folder.Expire()
-		}
-		if reset != nil {
-			w.tell("a reset of this workspace was cut short, and has now been finished" + bringsBack(reset.Before))
-		}
-		if err != nil {
-			folder.Drop()
-			return nil, fmt.Errorf("opening the workspace %s: %w", r.ID, err)
-		}
-		if r.Contents.Files && r.Overdue(time.Now()) {
-			w.tell(
-				"the files and packages that this workspace had expired on " + r.Expires.UTC().
-					Format(time.DateOnly) +
-					" (storage.keep)",
-			)
-		}
-		if kept {
-			w.resumed = true
-			return folder, nil
-		}
-		w.tenant.closed.Add(-r.Contents.Bytes)
-	}
-	caller.sign(&fresh)
-	return m.home.New(fresh, m.Server), nil
-}
-
 // forget takes a closed workspace off the manager's books.
 func (m *Manager) forget(w *Workspace) {
 	const mostUntold = 10000
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.open, w.key)
+	if m.aliases[w.alias] == w {
+		delete(m.aliases, w.alias)
+	}
 	delete(w.tenant.open, w)
 	w.tenant.closed.Add(w.disk.total.Load())
 	if len(w.tenant.open) == 0 {
@@ -240,36 +135,11 @@ func (m *Manager) forget(w *Workspace) {
 	close(w.closed)
 }
 
-// realPath is where a mount's folder is, whatever links lead to it. Changes belong to that.
-func realPath(folder string) string {
-	if resolved, err := filepath.EvalSymlinks(folder); err == nil {
-		return resolved
-	}
-	return folder
-}
-
-// offeredFolders holds the real path of each folder in the config, and whether it can be written.
-func (m *Manager) offeredFolders() map[string]bool {
-	offered := map[string]bool{}
-	for _, mount := range m.Config.Mounts {
-		addFolder(offered, Mount{mount, capabilities.Mode(mount.Mode)})
-	}
-	return offered
-}
-
-func addFolder(folders map[string]bool, mount Mount) {
-	folder := "claim:" + mount.Claim
-	if mount.Path != "" {
-		folder = realPath(mount.Path)
-	}
-	folders[folder] = folders[folder] || mount.Mode == capabilities.Review || mount.Mode == capabilities.ReadWrite
-}
-
 // KnownLabels are those that a workspace would have with this scope, as far as that can be told without opening it.
 func (m *Manager) KnownLabels(caller Caller, name string, scope *Scope) []string {
 	m.mu.Lock()
 	k := key{caller.Owner(), name}
-	w, earlier := m.open[k], m.untold[k].labels
+	w, earlier := cmp.Or(m.aliases[k], m.open[k]), m.untold[k].labels
 	m.mu.Unlock()
 	if w == nil {
 		return union(earlier, scope.Labels())

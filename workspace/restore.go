@@ -68,6 +68,18 @@ func (c *Call) Restore(ctx context.Context, from Source) (Dropped, error) {
 	return dropped, nil
 }
 
+// finishAnyRestore is finishRestore for a call that needs no main sandbox of its own. The turn is held.
+func (c *Call) finishAnyRestore(ctx context.Context) error {
+	if c.workspace.folder.Unfinished() == nil {
+		return nil
+	}
+	s, err := c.readySandbox(ctx)
+	if err == nil {
+		err = c.finishRestore(ctx, s)
+	}
+	return c.explain(err)
+}
+
 // finishRestore does again a restore that was cut short. It has one try, since a later one would undo the work that
 // came between. The turn is held.
 func (c *Call) finishRestore(ctx context.Context, s *liveSandbox) error {

@@ -156,6 +156,9 @@ func (c *Call) freshSandbox(ctx context.Context, job string) (*liveSandbox, erro
 	want.onDisk = false
 	w.turn.Lock()
 	defer w.turn.Unlock()
+	if err := c.finishAnyRestore(ctx); err != nil {
+		return nil, err
+	}
 	if err := c.keepRecord(false); err != nil {
 		return nil, c.explain(err)
 	}

@@ -14,6 +14,7 @@ type Workspace struct {
 	manager *Manager
 	tenant  *tenant
 	key     key
+	alias   key // guarded by the manager's lock
 	// chosen is closed once folder and resumed are set, and closed once the manager has let go of it.
 	chosen, closed chan struct{}
 	folder         *storage.Folder

@@ -202,9 +202,14 @@ func TestCodeCannotTouchTheGuest(t *testing.T) {
 				t.Errorf("%s: works on the guest", name)
 			}
 		}
-		c.Shell("for fd in /proc/1/fd/* /proc/1/task/*/fd/*; do case $(readlink $fd) in host:*|socket:*) (: <$fd || : >>$fd) 2>/dev/null && echo $fd;; esac; done; " +
-			"for fd in 0 1; do chmod 666 /proc/1/fd/$fd; (: </proc/1/fd/$fd) && echo $fd; done 2>/dev/null; true").
-			Prints("")
+		reopened := c.Shell(
+			"for fd in /proc/1/fd/* /proc/1/task/*/fd/*; do case $(readlink $fd) in host:*|socket:*) (: <$fd || : >>$fd) 2>/dev/null && echo $fd;; esac; done; " +
+				"for fd in 0 1; do chmod 666 /proc/1/fd/$fd; (: </proc/1/fd/$fd) && echo $fd; done 2>/dev/null; true",
+		)
+		for reopened.Field("status") == "running" {
+			reopened = c.Call("read_job", "job", reopened.Field("job"), "wait_seconds", 40)
+		}
+		reopened.Prints("")
 		c.Python("resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))").Is("failed").Holds("PermissionError")
 		c.Shell("for s in $(seq 1 31); do for t in $(ls /proc/1/task); do kill -$s $t; done; done 2>/dev/null; true").Is("ok")
 		c.Python("kept").Prints("7")

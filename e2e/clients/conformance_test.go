@@ -1,7 +1,10 @@
 package clients
 
 import (
+	"bytes"
 	"encoding/json"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -23,7 +26,12 @@ func TestConformance(t *testing.T) {
 	// The runner sends no token. Host and Origin pass through as they are.
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = testkit.Bearer(h.Mint("conformance"))
-	front := httptest.NewServer(proxy)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// An answer that comes while the proxy still reads the request's body would have it drop the connection.
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}))
 	t.Cleanup(front.Close)
 
 	run := func(t *testing.T, program, runner, scenario string, flags ...string) {

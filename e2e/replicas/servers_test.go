@@ -82,7 +82,7 @@ func TestWithASharedHomeTheSuccessorHasTheFiles(t *testing.T) {
 
 func TestWithSeparateHomesTheSuccessorSaysWhatWasLost(t *testing.T) {
 	eachEnding(t, false, func(t *testing.T, c *testkit.Client, _, told string) {
-		for _, loss := range []string{"the replica that held it was lost", "files outside mounts were lost", "unapplied changes"} {
+		for _, loss := range []string{"the replica that held it was lost", "stayed in that replica's home", "unapplied changes"} {
 			if !strings.Contains(told, loss) {
 				t.Errorf("want %q in:\n%s", loss, told)
 			}

@@ -63,9 +63,10 @@ func TestLongUseLeavesEverythingFlat(t *testing.T) {
 	metrics := "http://" + listening.FindStringSubmatch(log.String())[1] + "/metrics"
 	own, _ := os.ReadFile("/proc/self/cgroup")
 	group := append(regexp.MustCompile(`:pids:(.*)`).FindStringSubmatch(string(own)), "", "")[1]
+	// The pool has one on disk, and one in memory for fresh calls.
 	measure := func() map[string]float64 {
-		testkit.Eventually(t, time.Minute, "only the pool's sandbox is left", func() bool {
-			return testkit.Metric(t, metrics, "sandbox_pool_ready") == 1 && len(testkit.Children(pid, "glovebox-guest")) == 1
+		testkit.Eventually(t, time.Minute, "only the pool's sandboxes are left", func() bool {
+			return testkit.Metric(t, metrics, "sandbox_pool_ready") == 2 && len(testkit.Children(pid, "glovebox-guest")) == 2
 		})
 		mounts, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
 		return map[string]float64{

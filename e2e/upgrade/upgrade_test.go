@@ -1,6 +1,7 @@
 package upgrade_test
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/glovebox-mcp/glovebox/audit"
 	"github.com/glovebox-mcp/glovebox/internal/testkit"
+	"github.com/glovebox-mcp/glovebox/workspace"
 )
 
 func TestAnEarlierHomeOpensWhole(t *testing.T) {
@@ -148,7 +150,13 @@ func TestARunningEarlierServerKeepsItsWork(t *testing.T) {
 		withServer(h, "", func(c *testkit.Client) { c.Shell("cd my*; echo second > a.txt").Is("ok") }, flags...)
 
 		upgrade()
-		second := list(h, 1)[0]
+		var listed []workspace.Kept
+		output := h.CLI("workspace", "list", "--json")
+		testkit.Check(t, json.Unmarshal([]byte(output.Stdout), &listed))
+		if len(listed) != 1 || !strings.Contains(output.Stderr, "stop that server") {
+			t.Fatalf("want one workspace, and word of the other: %+v", output)
+		}
+		second := listed[0]
 		first.Shell("cd my*; echo again >> a.txt").Is("ok")
 		testkit.Check(t, first.Session.Close())
 		withServer(h, "", func(c *testkit.Client) {

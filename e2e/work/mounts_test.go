@@ -120,12 +120,8 @@ func TestALinkedWorktreeSaysWhatToMount(t *testing.T) {
 			"git init -q main; cd main; git commit -q --allow-empty -m first; git worktree add -q ../one; git worktree add -q ../two",
 		)
 		c := h.Serve("--mount", h.Path("one")+":rw", "--mount", h.Path("two")+":review")
-		if text := c.Shell("git status", "cwd", "one").
-			Holds(h.Path("main")).
-			Text; strings.Count(
-			text,
-			"linked git worktree",
-		) != 2 {
+		text := c.Shell("git status", "cwd", "one").Holds(h.Path("main")).Text
+		if strings.Count(text, "linked git worktree") != 2 {
 			t.Errorf("want a notice for each mount:\n%s", text)
 		}
 	})
@@ -134,15 +130,11 @@ func TestALinkedWorktreeSaysWhatToMount(t *testing.T) {
 func TestALockedFolderCountsTowardTheQuota(t *testing.T) {
 	testkit.On(t, []testkit.Target{testkit.NativeUser}, func(t *testing.T, on testkit.Target) {
 		h, c := serve(t, on, "mounts: {app: {path: ~/app, private: [cache]}}\nstorage: {quota: 1MiB}", "app/README", "")
-		c.Shell("cd app/cache; mkdir locked; exec 5>locked/big; chmod 0 locked; head -c 2000000 /dev/zero >&5")
+		c.Shell("cd app/cache; mkdir locked; exec 5>locked/big; chmod 0 locked; head -c 2000000 /dev/zero >&5; sleep 25").
+			Is("limit")
 		testkit.Check(t, c.Session.Close())
 		c = h.Serve()
-		testkit.Eventually(
-			t,
-			longestWait,
-			"the quota is enforced",
-			func() bool { return strings.Contains(c.Shell("true").Text, "over your storage quota") },
-		)
+		c.Shell("head -c 900K /dev/zero >more; sleep 25").Is("limit").Holds("storage quota")
 		c.Call("reset_sandbox").Is("ok").Holds("emptied")
 		c.Shell("ls app/cache").Prints("")
 	})

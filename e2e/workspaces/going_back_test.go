@@ -74,3 +74,17 @@ func TestOnlyAutomaticCheckpointsWithNoChangesGiveWay(t *testing.T) {
 		c.Call("sandbox_info").Holds("before-reset-mine", withChanges).Holds(spares[1:]...).Lacks(spares[0])
 	})
 }
+
+func TestAnEarlierSessionsChangeIsNotCutForALaterJobsGrowth(t *testing.T) {
+	aboveTheBackEnds(t, func(t *testing.T, on testkit.Target) {
+		const mount = "mounts: {app: {path: ~/app, mode: review}}\n"
+		h := hostWithApp(t, on, mount)
+		c := h.Serve()
+		c.Shell("yes | head -c 30M >app/work.bin").Is("ok")
+		stopServer(c)
+		h.Configure(mount + "storage: {quota: 16MiB}")
+		c = h.Serve()
+		c.Shell("for i in $(seq 20); do head -c 500K /dev/zero >part$i; done; sleep 25").Is("limit")
+		c.Shell("stat -c %s app/work.bin").Prints(fmt.Sprint(30 << 20))
+	})
+}

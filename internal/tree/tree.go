@@ -32,24 +32,18 @@ func Walk(dir string, visit func(Entry) error) error {
 	return w.top(dir)
 }
 
-// WalkIn is Walk for a folder in root, whose name starts each path. It counts as lying at that depth.
-func WalkIn(root *os.Root, name string, depth int, visit func(Entry) error) error {
-	info, err := root.Lstat(name)
-	if err != nil || !info.IsDir() {
-		return unlessMoved(err)
-	}
-	w := walk{visit: visit, rights: 0o500}
-	return w.result(w.enter(Entry{info, name, root}, depth))
-}
-
-// Remove is os.RemoveAll, also for read-only folders such as a module cache.
+// Remove is os.RemoveAll, also for read-only folders such as a module cache, at any depth.
 func Remove(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
+	err := os.RemoveAll(dir)
+	for tries := 0; err != nil && tries < 2; tries++ {
+		w := walk{visit: func(Entry) error { return nil }, rights: 0o700}
+		_ = w.top(dir) // what it can't reach fails the removal
+		for _, name := range w.tooDeep.Paths {
+			Lift(dir, name)
+		}
+		err = os.RemoveAll(dir)
 	}
-	w := walk{visit: func(Entry) error { return nil }, rights: 0o700}
-	_ = w.top(dir) // what it can't reach fails the removal
-	return os.RemoveAll(dir)
+	return err
 }
 
 type walk struct {

@@ -65,7 +65,8 @@ func (d *Daemon) Backend(ctx context.Context, options Options) (sandbox.Backend,
 	}
 	b := &backend{Daemon: d, options: options, cpus: info.NCPU, volumes: map[string]string{}}
 	b.apart.Store(!d.local())
-	b.sharesUsers = runtime.GOOS == "linux" && !strings.Contains(info.OperatingSystem, "Docker Desktop") &&
+	b.sharesUsers = runtime.GOOS == "linux" && idmap.Needed() == idmap.CanGive() &&
+		!strings.Contains(info.OperatingSystem, "Docker Desktop") &&
 		!slices.ContainsFunc(info.SecurityOptions, remapsOrLabels.MatchString)
 	b.socketsInert = b.gVisor() && !strings.Contains(strings.Join(info.Runtimes[options.Runtime].Args, " "), "host-uds")
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {

@@ -28,6 +28,14 @@ func (want Wanted) Candidates(records []Record) []Record {
 	return append(shared, without...)
 }
 
+// MayEnter reports whether a workspace that was asked for by its id may be used. One of another project may not, as it
+// would then belong to both.
+func (want Wanted) MayEnter(r Record) bool {
+	inAProject := Record{Folders: want.Writable}.SharesWritable(want.Writable)
+	elsewhere := inAProject && r.SharesWritable(r.Folders) && !r.SharesWritable(want.Writable)
+	return slices.Contains(want.Owners, r.Owner) && !elsewhere
+}
+
 // SharesWritable reports whether a folder is writable both in the workspace and among these.
 func (r Record) SharesWritable(folders map[string]bool) bool {
 	for folder, writable := range r.Folders {

@@ -58,6 +58,10 @@ func (h Home) Export(ctx context.Context, r Record, dir string, privates []strin
 	if err := cmp.Or(ctx.Err(), errors.Join(err, reviewErr, disarmErr)); err != nil {
 		return Exported{}, fmt.Errorf("the export is not whole; remove %s before you try again: %w", dir, err)
 	}
+	// One that is in use may have taken on a label meanwhile.
+	if now, err := h.read(r.Tenant, r.ID); err == nil && now.Damage == "" {
+		r.Labels = now.Labels
+	}
 	done := Exported{Dir: dir, Files: e.files, Reviews: reviews, Disarmed: disarmed, Skipped: e.skipped}
 	return done, root.WriteFile(ExportNote, []byte(done.note(r)), 0o600)
 }

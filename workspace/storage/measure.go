@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox-mcp/glovebox/internal/tree"
+	"github.com/glovebox-mcp/glovebox/workspace/view"
 )
 
 const (
@@ -69,8 +70,17 @@ type Excess struct {
 	OwnOnly bool
 	// Before is an earlier measurement. What has not grown since is never cut.
 	Before Size
+	// Since is when a reply last vouched for every file. What has not changed since is never cut.
+	Since time.Time
 	// Floor gives a length that a file, by its full path, is never cut below.
 	Floor func(path string) int64
+}
+
+// covers leaves out Glovebox's own files.
+func (e Excess) covers(name string) bool {
+	parts := strings.SplitN(name, "/", 4)
+	inACopy := parts[0] == reviewDir && len(parts) == 4 && parts[2] == filepath.Base(view.WorkOf("."))
+	return parts[0] == ownDir || !e.OwnOnly && (parts[0] == privateDir || inACopy)
 }
 
 // Trim does what a full disk would have done, had it come in time: it takes the excess off the ends of the large
@@ -78,8 +88,7 @@ type Excess struct {
 func (f *Folder) Trim(now Size, excess Excess) (trimmed []string, err error) {
 	var grown []large
 	for id, file := range now.large {
-		inScope := !excess.OwnOnly || strings.HasPrefix(file.path, ownDir+"/")
-		if inScope && file.bytes > excess.Before.large[id].bytes {
+		if excess.covers(file.path) && file.changed.After(excess.Since) && file.bytes > excess.Before.large[id].bytes {
 			grown = append(grown, file)
 		}
 	}

@@ -218,13 +218,18 @@ func TestTrimCutsTheExcessFromWhatGrewLast(t *testing.T) {
 		t.Errorf("6 MiB measure as %d", before.Own)
 	}
 	grow("acknowledged", 3*mb)
+	since := time.Now().Add(-10 * time.Millisecond)
 	grow("log", 5*mb)
+	check(t, os.MkdirAll(f.Review("/a"), 0o700), os.WriteFile(f.Review("/a")+"/manifest", make([]byte, 2*mb), 0o600))
 	grow("runaway", 9*mb)
 	grow("database", 4*mb)
 	now, err := f.Measure()
 	check(t, err)
-	_, err = f.Trim(now, Excess{Bytes: 11 * mb, Before: before, Floor: func(string) int64 { return 0 }})
+	trimmed, err := f.Trim(now, Excess{Bytes: 99 * mb, Before: before, Since: since, Floor: func(string) int64 { return 0 }})
 	check(t, err)
+	if len(trimmed) != 2 {
+		t.Errorf("trimmed %q", trimmed)
+	}
 	for name, want := range map[string]int64{"database": 4 * mb, "acknowledged": 3 * mb, "log": 2 * mb, "runaway": mb} {
 		if info, err := os.Stat(f.Own("files/" + name)); err != nil || info.Size() != want {
 			t.Errorf("%s: got %v, %v, want %d bytes", name, info, err, want)
@@ -271,4 +276,21 @@ func TestAResetThatWasCutShortIsFinishedOnce(t *testing.T) {
 		next.Drop()
 	}
 	expectFiles(t, f.Own(filesDir), "later")
+}
+
+func TestMayEnter(t *testing.T) {
+	inA := Record{Owner: "o", Folders: map[string]bool{"/a": true}}
+	for name, c := range map[string]struct {
+		Wanted
+		may bool
+	}{
+		"its own project": {Wanted{Owners: []string{"o"}, Writable: map[string]bool{"/a": true}}, true},
+		"no project":      {Wanted{Owners: []string{"o"}, Writable: map[string]bool{"/b": false}}, true},
+		"another project": {Wanted{Owners: []string{"o"}, Writable: map[string]bool{"/b": true}}, false},
+		"another owner":   {Wanted{Owners: []string{"p"}}, false},
+	} {
+		if c.MayEnter(inA) != c.may {
+			t.Errorf("from %s: want %v", name, c.may)
+		}
+	}
 }

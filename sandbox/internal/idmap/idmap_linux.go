@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -16,6 +17,18 @@ import (
 
 // Needed reports whether sandboxes run as Nobody and not as the server's user.
 func Needed() bool { return os.Geteuid() == 0 }
+
+// CanGive reports whether this process can give a file to Nobody. The root of a user namespace may have no such user.
+var CanGive = sync.OnceValue(func() bool {
+	ranges, _ := os.ReadFile("/proc/self/uid_map")
+	for line := range strings.Lines(string(ranges)) {
+		var first, outside, count int64
+		if _, err := fmt.Sscan(line, &first, &outside, &count); err == nil && first <= Nobody && Nobody < first+count {
+			return Needed()
+		}
+	}
+	return false
+})
 
 // Tree gives a detached copy of the mount at source, unmapped.
 func Tree(source string) (*os.File, error) {
