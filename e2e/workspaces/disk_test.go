@@ -41,6 +41,9 @@ time.sleep(25)"`},
 				c.T = t
 				defer func() { c.Shell("rm -rf probe ~/probe /tmp/probe; " + sums).Prints(strings.TrimSpace(before)) }()
 				c.Shell(probe.line).Is("limit").Holds("disk limit of 32MiB")
+				if strings.HasPrefix(probe.name, "many") {
+					return // small files are never cut, so what stays depends on when the job was killed
+				}
 				// Up to a quarter more is left as it was written.
 				used := c.Shell("du -smc /workspace /tmp | tail -1 | cut -f1").Is("ok").Field("stdout")
 				if megabytes, err := strconv.Atoi(strings.TrimSpace(used)); err != nil || megabytes > 41 {
