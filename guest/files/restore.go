@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/glovebox-mcp/glovebox/sandbox/wire"
 )
@@ -15,9 +16,14 @@ import (
 // A restore has two steps, so that what can fail or be cancelled comes first and changes nothing. The second
 // only removes and renames.
 
+// staging has a discard wait for the stage that was cancelled, which may still be writing.
+var staging sync.Mutex
+
 func stage(request *wire.File, archive io.Reader) error {
+	staging.Lock()
+	defer staging.Unlock()
 	staged := path.Join(request.Path, wire.Staged)
-	err := discard(request)
+	err := removeStaged(request)
 	if err == nil {
 		err = os.Mkdir(staged, 0o700)
 	}
@@ -25,12 +31,18 @@ func stage(request *wire.File, archive io.Reader) error {
 		err = unpackInto(staged, request, archive)
 	}
 	if err != nil {
-		_ = discard(request)
+		_ = removeStaged(request)
 	}
 	return err
 }
 
 func discard(request *wire.File) error {
+	staging.Lock()
+	defer staging.Unlock()
+	return removeStaged(request)
+}
+
+func removeStaged(request *wire.File) error {
 	root, err := os.OpenRoot(request.Path)
 	if err != nil {
 		return err
